@@ -1,0 +1,1 @@
+//! Load, comparison and regression tracking for any ZooKeeper-protocol server.

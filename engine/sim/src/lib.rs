@@ -1,0 +1,1 @@
+//! Deterministic simulation of an ensemble on a fake network, disk and clock.

@@ -1,0 +1,1 @@
+//! Atomic broadcast for any state machine, run as stages on cores.

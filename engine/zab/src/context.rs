@@ -1,0 +1,124 @@
+//! What a state machine may ask of the engine.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::outbox::{OpenBundle, Outbox};
+use crate::{Confirmation, Membership, Now, Origin, ServerId, Status, Zxid};
+
+/// A state machine's handle on the local server.
+#[derive(Debug)]
+pub struct Context<'a> {
+    /// The time.
+    pub now: Now,
+    /// The local server.
+    pub status: &'a Status,
+    pub(crate) outbox: &'a mut Outbox,
+    pub(crate) confirmation_wanted: &'a mut Confirmation,
+    pub(crate) confirmation_sent: Confirmation,
+    pub(crate) leading: Option<&'a mut Leading>,
+}
+
+impl Context<'_> {
+    /// Whether more requests may be submitted now. If not, stop reading from clients.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.outbox.has_room()
+    }
+
+    /// Submits the request that `write` appends to the buffer. It is kept through elections and
+    /// becomes exactly one entry.
+    #[inline]
+    pub fn submit(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.outbox.push(write);
+    }
+
+    /// Asks for the leader to be confirmed by a quorum. Once [`Status::confirmed`] reaches the
+    /// result, this server has applied every entry that was committed before this call.
+    pub fn request_confirmation(&mut self) -> Confirmation {
+        *self.confirmation_wanted = Confirmation(self.confirmation_sent.0 + 1);
+        *self.confirmation_wanted
+    }
+
+    /// The leader's powers, while this server is an established leader that takes requests.
+    pub fn leading(&mut self) -> Option<&mut Leading> {
+        self.leading.as_deref_mut()
+    }
+}
+
+/// What only an established leader knows and may do.
+#[derive(Debug, Default)]
+pub struct Leading {
+    /// How long this leader has run, leaving out any time that it was itself stalled.
+    pub(crate) awake: Duration,
+    pub(crate) heard: BTreeMap<Origin, Duration>,
+    pub(crate) decisions: OpenBundle,
+}
+
+impl Leading {
+    /// A lower bound on the time since the last heartbeat from `origin` reached any leader that
+    /// could acknowledge it. It starts at zero with each leadership.
+    pub fn silence(&self, origin: Origin) -> Duration {
+        self.awake - self.heard.get(&origin).copied().unwrap_or_default()
+    }
+
+    /// Submits a request that holds only under this leadership: if that ends before the entry is
+    /// logged, the request is dropped. No lease is renewed until its entry has been applied.
+    pub fn decide(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.decisions.push(write);
+    }
+}
+
+/// Why a change of membership cannot start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReconfigRefusal {
+    /// The server was started with reconfiguration off.
+    #[error("reconfiguration is disabled")]
+    Disabled,
+    /// An earlier change has not committed.
+    #[error("another reconfiguration is in progress")]
+    InProgress,
+    /// Too few of the new voters are in step with the leader.
+    #[error("no quorum of the new membership is synchronised")]
+    NoQuorum,
+}
+
+/// The place in the history of the request being prepared.
+#[derive(Debug)]
+pub struct Preparing<'a> {
+    /// The zxid its entry will have.
+    pub zxid: Zxid,
+    /// The leader's wall clock; the same for the whole batch.
+    pub wall_ms: i64,
+    /// The server that submitted it.
+    pub origin: Origin,
+    /// The committed membership.
+    pub membership: &'a Membership,
+    pub(crate) reconfig_refusal: Option<ReconfigRefusal>,
+    pub(crate) synchronised: &'a [ServerId],
+    pub(crate) next_membership: Option<Membership>,
+}
+
+impl Preparing<'_> {
+    /// Why no change of membership, whatever it is, could start now.
+    pub fn reconfig_refusal(&self) -> Option<ReconfigRefusal> {
+        self.reconfig_refusal
+    }
+
+    /// Whether [`reconfigure`](Self::reconfigure) would accept `next`.
+    pub fn check_reconfig(&self, next: &Membership) -> Result<(), ReconfigRefusal> {
+        match self.reconfig_refusal {
+            Some(refusal) => Err(refusal),
+            None if next.is_quorum(|id| self.synchronised.contains(&id)) => Ok(()),
+            None => Err(ReconfigRefusal::NoQuorum),
+        }
+    }
+
+    /// Makes this entry change the membership to `next`, whose version becomes the entry's zxid.
+    pub fn reconfigure(&mut self, mut next: Membership) -> Result<(), ReconfigRefusal> {
+        self.check_reconfig(&next)?;
+        next.version = self.zxid;
+        self.next_membership = Some(next);
+        Ok(())
+    }
+}

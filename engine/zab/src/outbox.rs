@@ -1,0 +1,178 @@
+//! Requests on their way to the leader, kept until they have been applied here.
+
+use std::collections::VecDeque;
+
+use bytes::{Buf, Bytes};
+
+const LENGTH_BYTES: usize = size_of::<u32>();
+
+/// Requests with consecutive sequence numbers, each behind its length.
+#[derive(Clone, Debug)]
+pub(crate) struct Bundle {
+    pub(crate) first_sequence: u64,
+    pub(crate) count: u32,
+    pub(crate) requests: Bytes,
+}
+
+impl Bundle {
+    /// The sequence number after this bundle's last.
+    pub(crate) fn end_sequence(&self) -> u64 {
+        self.first_sequence + u64::from(self.count)
+    }
+
+    /// Whether the bytes hold exactly `count` requests.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let mut rest = &self.requests[..];
+        (0..self.count).all(|_| split_request(rest).map(|(_, after)| rest = after).is_some())
+            && rest.is_empty()
+    }
+
+    /// Passes requests to `take` from the front, and removes them, until it returns false.
+    #[inline]
+    pub(crate) fn consume(&mut self, mut take: impl FnMut(&[u8]) -> bool) -> u32 {
+        let mut rest = &self.requests[..];
+        let mut taken = 0;
+        while let Some((request, after)) = split_request(rest) {
+            rest = after;
+            taken += 1;
+            if !take(request) {
+                break;
+            }
+        }
+        self.requests.advance(self.requests.len() - rest.len());
+        self.first_sequence += u64::from(taken);
+        self.count -= taken;
+        taken
+    }
+
+    /// Removes the requests numbered up to `sequence`.
+    pub(crate) fn skip_through(&mut self, sequence: u64) {
+        if let Some(mut further) = sequence.checked_sub(self.first_sequence) {
+            self.consume(|_| further.checked_sub(1).map(|left| further = left).is_some());
+        }
+    }
+}
+
+#[inline]
+fn split_request(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = bytes.split_first_chunk::<LENGTH_BYTES>()?;
+    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+}
+
+/// A bundle that is still being written.
+#[derive(Debug, Default)]
+pub(crate) struct OpenBundle {
+    bytes: Vec<u8>,
+    count: u32,
+    /// The size of the last bundle, which the next will probably match.
+    size_hint: usize,
+}
+
+impl OpenBundle {
+    #[inline]
+    pub(crate) fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.count == 0 {
+            self.bytes.reserve(self.size_hint);
+        }
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&[0; LENGTH_BYTES]);
+        write(&mut self.bytes);
+        let length = self.bytes.len() - start - LENGTH_BYTES;
+        let length = u32::try_from(length).expect("a request is smaller than 4 GiB");
+        self.bytes[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+        self.count += 1;
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub(crate) fn close(&mut self, first_sequence: u64) -> Option<Bundle> {
+        if self.is_empty() {
+            return None;
+        }
+        self.size_hint = self.bytes.len();
+        let count = std::mem::take(&mut self.count);
+        Some(Bundle {
+            first_sequence,
+            count,
+            requests: std::mem::take(&mut self.bytes).into(),
+        })
+    }
+}
+
+/// This server's own requests, from submission to application.
+#[derive(Debug)]
+pub(crate) struct Outbox {
+    open: OpenBundle,
+    unapplied: VecDeque<Bundle>,
+    unapplied_bytes: usize,
+    /// How many of `unapplied` the current leader has been given.
+    sent: usize,
+    next_sequence: u64,
+    limit_bytes: usize,
+}
+
+impl Outbox {
+    /// Bundles are closed at this size, so that one frame never grows with the load.
+    const BUNDLE_BYTES: usize = 256 << 10;
+
+    pub(crate) fn new(limit_bytes: usize) -> Outbox {
+        Outbox {
+            open: OpenBundle::default(),
+            unapplied: VecDeque::new(),
+            unapplied_bytes: 0,
+            sent: 0,
+            next_sequence: 1,
+            limit_bytes,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self) -> bool {
+        self.unapplied_bytes + self.open.bytes.len() < self.limit_bytes
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.unapplied.is_empty() && self.open.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.open.push(write);
+        if self.open.bytes.len() >= Self::BUNDLE_BYTES {
+            self.close_bundle();
+        }
+    }
+
+    fn close_bundle(&mut self) {
+        if let Some(bundle) = self.open.close(self.next_sequence) {
+            self.next_sequence = bundle.end_sequence();
+            self.unapplied_bytes += bundle.requests.len();
+            self.unapplied.push_back(bundle);
+        }
+    }
+
+    /// The next bundle that the current leader has not been given.
+    pub(crate) fn next_unsent(&mut self) -> Option<Bundle> {
+        self.close_bundle();
+        let bundle = self.unapplied.get(self.sent)?.clone();
+        self.sent += 1;
+        Some(bundle)
+    }
+
+    /// Starts over for a new leader, which drops the requests it has already seen.
+    pub(crate) fn resend_all(&mut self) {
+        self.sent = 0;
+    }
+
+    pub(crate) fn applied_through(&mut self, sequence: u64) {
+        while let Some(bundle) = self
+            .unapplied
+            .pop_front_if(|b| b.end_sequence() <= sequence + 1)
+        {
+            self.unapplied_bytes -= bundle.requests.len();
+            self.sent = self.sent.saturating_sub(1);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The protocol's timers and bounds.
+
+use std::time::Duration;
+
+use crate::{Membership, ServerId};
+
+/// How one server runs the protocol.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// This server.
+    pub id: ServerId,
+    /// The membership in the configuration file.
+    pub membership: Membership,
+    /// Whether entries may change the membership. If not, the file's always holds.
+    pub reconfig_enabled: bool,
+    /// Whether a majority of blank servers that reaches no data may start a new ensemble.
+    pub autocreate: bool,
+    /// How long a peer may say nothing before it is taken to be down.
+    pub silence: Duration,
+    /// How long a candidate with a quorum waits for voters that may yet answer.
+    pub election_wait: Duration,
+    /// How long a flush or a commit may be overdue: ZooKeeper's `syncLimit`.
+    pub sync_limit: Duration,
+    /// How long catching up may go without progress: ZooKeeper's `initLimit`.
+    pub init_limit: Duration,
+    /// A batch is closed once it is this large.
+    pub batch_bytes: usize,
+    /// The leader proposes no more while this many batches are uncommitted.
+    pub batches_in_flight: usize,
+    /// The most a learner is sent beyond what it has acknowledged.
+    pub window_bytes: usize,
+    /// How much of the applied history stays in memory for learners that lag.
+    pub cache_bytes: usize,
+    /// Submitted requests beyond this size push back on clients.
+    pub outbox_bytes: usize,
+    /// A snapshot is taken once the log has grown by this much, and by twice the state's size.
+    pub snapshot_log_bytes: u64,
+    /// The highest zxid counter; reaching it starts a new epoch.
+    pub max_counter: u32,
+}
+
+impl Settings {
+    /// The defaults, with the limits of ZooKeeper's sample configuration.
+    pub fn new(id: ServerId, membership: Membership) -> Settings {
+        Settings {
+            id,
+            membership,
+            reconfig_enabled: false,
+            autocreate: true,
+            silence: Duration::from_millis(600),
+            election_wait: Duration::from_millis(200),
+            sync_limit: Duration::from_secs(10),
+            init_limit: Duration::from_secs(20),
+            batch_bytes: 1 << 20,
+            batches_in_flight: 4,
+            window_bytes: 16 << 20,
+            cache_bytes: 4 << 20,
+            outbox_bytes: 8 << 20,
+            snapshot_log_bytes: 128 << 20,
+            max_counter: u32::MAX,
+        }
+    }
+
+    /// The time between heartbeats. A long `silence` does not stretch it, since leases rest on it.
+    pub fn heartbeat(&self) -> Duration {
+        (self.silence / 6).min(Duration::from_millis(100))
+    }
+}

@@ -1,0 +1,1 @@
+//! A small blocking ZooKeeper client for tools and tests.

@@ -1,0 +1,1 @@
+//! One completion loop per core, on io_uring or epoll.

@@ -1,0 +1,1 @@
+//! zoo.cfg, myid and system properties.

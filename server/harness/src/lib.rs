@@ -1,0 +1,1 @@
+//! Local ensembles of Zabra or ZooKeeper processes, for tests and benchmarks.

@@ -1,0 +1,1 @@
+//! Sessions, watches and request order, free of sockets and clocks.

@@ -1,0 +1,1 @@
+//! What the host offers, and which stage runs on which core.

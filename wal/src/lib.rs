@@ -1,0 +1,1 @@
+//! Log segments, snapshot files, the epoch record and recovery.
