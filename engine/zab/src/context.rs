@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::confirmations::Confirmations;
 use crate::outbox::{OpenBundle, Outbox};
 use crate::{Confirmation, Membership, Now, Origin, ServerId, Status, Zxid};
 
 /// A state machine's handle on the local server.
-#[derive(Debug)]
 pub struct Context<'a> {
     /// The time.
     pub now: Now,
     /// The local server.
     pub status: &'a Status,
     pub(crate) outbox: &'a mut Outbox,
-    pub(crate) confirmation_wanted: &'a mut Confirmation,
-    pub(crate) confirmation_sent: Confirmation,
+    pub(crate) confirmations: &'a mut Confirmations,
     pub(crate) leading: Option<&'a mut Leading>,
 }
 
@@ -36,30 +35,50 @@ impl Context<'_> {
     /// Asks for the leader to be confirmed by a quorum. Once [`Status::confirmed`] reaches the
     /// result, this server has applied every entry that was committed before this call.
     pub fn request_confirmation(&mut self) -> Confirmation {
-        *self.confirmation_wanted = Confirmation(self.confirmation_sent.0 + 1);
-        *self.confirmation_wanted
+        self.confirmations.want_one()
     }
 
-    /// The leader's powers, while this server is an established leader that takes requests.
+    /// The leader's powers, given to [`poll`](crate::StateMachine::poll) on a leader that takes
+    /// requests.
     pub fn leading(&mut self) -> Option<&mut Leading> {
         self.leading.as_deref_mut()
     }
 }
 
 /// What only an established leader knows and may do.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Leading {
-    /// How long this leader has run, leaving out any time that it was itself stalled.
-    pub(crate) awake: Duration,
-    pub(crate) heard: BTreeMap<Origin, Duration>,
+    heartbeat: Duration,
+    /// The heartbeats this leader has lived through. A stall of its own counts as one.
+    ticks: u32,
+    heard: BTreeMap<Origin, u32>,
     pub(crate) decisions: OpenBundle,
 }
 
 impl Leading {
+    pub(crate) fn new(heartbeat: Duration) -> Leading {
+        Leading {
+            heartbeat,
+            ticks: 0,
+            heard: BTreeMap::new(),
+            decisions: OpenBundle::default(),
+        }
+    }
+
+    pub(crate) fn tick(&mut self) {
+        self.ticks += 1;
+    }
+
+    pub(crate) fn hear(&mut self, origin: Origin) {
+        self.heard.insert(origin, self.ticks);
+    }
+
     /// A lower bound on the time since the last heartbeat from `origin` reached any leader that
     /// could acknowledge it. It starts at zero with each leadership.
     pub fn silence(&self, origin: Origin) -> Duration {
-        self.awake - self.heard.get(&origin).copied().unwrap_or_default()
+        let ticks = self.ticks - self.heard.get(&origin).copied().unwrap_or_default();
+        // The first of those ticks may have followed at once.
+        self.heartbeat * ticks.saturating_sub(1)
     }
 
     /// Submits a request that holds only under this leadership: if that ends before the entry is

@@ -1,5 +1,7 @@
 //! Who belongs to the ensemble, and which sets of them make a quorum.
 
+use std::sync::Arc;
+
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::{ServerId, Zxid};
@@ -95,5 +97,103 @@ impl Membership {
             groups_won += u32::from(2 * agreeing > total);
         }
         2 * groups_won > groups
+    }
+}
+
+/// The memberships that must all agree: the committed one, and any that the log has proposed since.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Quorums {
+    committed: Arc<Membership>,
+    pub(crate) pending: Vec<Arc<Membership>>,
+}
+
+impl Quorums {
+    pub(crate) fn new(committed: Arc<Membership>) -> Quorums {
+        Quorums {
+            committed,
+            pending: Vec::new(),
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Membership>> {
+        self.pending.iter().rev().chain([&self.committed])
+    }
+
+    pub(crate) fn is_quorum(&self, agrees: impl Fn(ServerId) -> bool) -> bool {
+        self.all().all(|membership| membership.is_quorum(&agrees))
+    }
+
+    /// The voters of every membership, newest first. A server may appear more than once.
+    pub(crate) fn voters(&self) -> impl Iterator<Item = &Member> {
+        self.all().flat_map(|membership| membership.voters())
+    }
+
+    pub(crate) fn is_voter(&self, id: ServerId) -> bool {
+        self.voters().any(|voter| voter.id == id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Voters 1.. with these groups and weights.
+    fn membership(voters: &[(Option<u64>, u32)]) -> Membership {
+        let member = |(&(group, weight), id)| Member {
+            group,
+            weight,
+            ..Member::participant(ServerId(id))
+        };
+        Membership {
+            version: Zxid::ZERO,
+            members: voters.iter().zip(1..).map(member).collect(),
+        }
+    }
+
+    fn among(ids: &[u64]) -> impl Fn(ServerId) -> bool {
+        move |id| ids.contains(&id.0)
+    }
+
+    #[test]
+    fn half_is_not_a_quorum_and_observers_never_count() {
+        let mut five = membership(&[(None, 1); 5]);
+        five.members[4].role = MemberRole::Observer;
+        assert!(five.is_quorum(among(&[1, 2, 4])));
+        assert!(!five.is_quorum(among(&[1, 2, 5, 9])));
+    }
+
+    #[test]
+    fn groups_are_won_by_weight_and_weightless_ones_are_left_out() {
+        let groups = membership(&[
+            (Some(1), 3),
+            (Some(1), 1),
+            (Some(2), 1),
+            (Some(3), 1),
+            (Some(4), 0),
+        ]);
+        assert!(groups.is_quorum(among(&[1, 3])));
+        assert!(!groups.is_quorum(among(&[2, 3, 5])));
+    }
+
+    #[test]
+    fn a_pending_membership_needs_both_quorums() {
+        let mut quorums = Quorums::new(Arc::new(membership(&[(None, 1); 3])));
+        quorums.pending.push(Arc::new(membership(&[(None, 1); 5])));
+        assert!(quorums.is_quorum(among(&[1, 2, 5])));
+        assert!(!quorums.is_quorum(among(&[1, 2])));
+        assert!(!quorums.is_quorum(among(&[3, 4, 5])));
+    }
+
+    #[test]
+    fn any_two_quorums_share_a_voter() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let voters: Vec<_> = (0..6)
+                .map(|_| (Some(random.u64(..3)), random.u32(..4)))
+                .collect();
+            let membership = membership(&voters);
+            let wins = |set: u64| membership.is_quorum(|id| set >> (id.0 - 1) & 1 == 1);
+            assert!((0..64).all(|set| !(wins(set) && wins(!set))), "{voters:?}");
+        }
     }
 }

@@ -176,3 +176,65 @@ impl Outbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outbox_of(requests: &[&[u8]]) -> Outbox {
+        let mut outbox = Outbox::new(16);
+        for request in requests {
+            outbox.push(|bytes| bytes.extend_from_slice(request));
+        }
+        outbox
+    }
+
+    #[test]
+    fn requests_are_resent_until_all_of_their_bundle_is_applied() {
+        let mut outbox = outbox_of(&[b"one", b"", b"three"]);
+        assert!(!outbox.has_room());
+        assert_eq!(outbox.next_unsent().unwrap().count, 3);
+        assert!(outbox.next_unsent().is_none());
+        outbox.applied_through(2);
+        outbox.resend_all();
+        assert_eq!(outbox.next_unsent().unwrap().first_sequence, 1);
+        outbox.applied_through(3);
+        assert!(outbox.is_empty() && outbox.has_room());
+    }
+
+    #[test]
+    fn skipping_drops_exactly_the_repeats() {
+        for (through, left) in [(0, 3), (1, 2), (2, 1), (3, 0), (9, 0)] {
+            let mut bundle = outbox_of(&[b"one", b"", b"three"]).next_unsent().unwrap();
+            bundle.skip_through(through);
+            assert_eq!((bundle.count, bundle.end_sequence()), (left, 4));
+            assert!(bundle.is_well_formed());
+        }
+    }
+
+    #[test]
+    fn a_bundle_that_miscounts_is_malformed() {
+        let bundle = outbox_of(&[b"one", b"two"]).next_unsent().unwrap();
+        assert!(
+            !Bundle {
+                count: 1,
+                ..bundle.clone()
+            }
+            .is_well_formed()
+        );
+        assert!(
+            !Bundle {
+                count: 3,
+                ..bundle.clone()
+            }
+            .is_well_formed()
+        );
+        assert!(
+            !Bundle {
+                requests: bundle.requests.slice(..13),
+                ..bundle
+            }
+            .is_well_formed()
+        );
+    }
+}

@@ -65,4 +65,9 @@ impl Settings {
     pub fn heartbeat(&self) -> Duration {
         (self.silence / 6).min(Duration::from_millis(100))
     }
+
+    /// How many heartbeats a peer may miss.
+    pub(crate) fn silent_ticks(&self) -> u32 {
+        (self.silence.as_nanos() / self.heartbeat().as_nanos()) as u32
+    }
 }
