@@ -100,10 +100,16 @@ impl<M: StateMachine> Learner<M> {
     }
 
     fn greet(&mut self, local: &mut Local<M>) {
+        let ledger = &local.replica.ledger;
         let hello = Hello {
             accepted: local.epochs.accepted,
             credentials: local.credentials(),
-            applied: local.applied(),
+            base: ledger.base,
+            applied: if ledger.is_provisional() {
+                Zxid::ZERO
+            } else {
+                local.applied()
+            },
             tail_ends: local.history.tail_ends(),
             ensemble: local.ensemble(),
             standing: local.standing(),

@@ -3,7 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::batch::{EnsembleId, Trailer};
-use crate::{Epoch, Membership, Origin, Zxid};
+use crate::{Base, Epoch, Membership, Origin, Zxid};
 
 /// A learner that has missed more leaderships than this takes a snapshot.
 const EPOCHS_REMEMBERED: usize = 256;
@@ -37,6 +37,8 @@ impl Sequences {
 #[derive(Clone, Debug, Default, Archive, Serialize, Deserialize)]
 pub(crate) struct Ledger {
     pub(crate) ensemble: Option<EnsembleId>,
+    /// The imported state that the history starts from, if it does not start empty.
+    pub(crate) base: Option<Base>,
     /// Set once an entry has named a membership.
     pub(crate) membership: Option<Membership>,
     pub(crate) sequences: Sequences,
@@ -45,6 +47,19 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    pub(crate) fn starting_at(base: Base) -> Ledger {
+        Ledger {
+            base: Some(base),
+            epoch_ends: vec![base.zxid],
+            ..Ledger::default()
+        }
+    }
+
+    /// Whether the state is an import that no entry is known to have been committed on.
+    pub(crate) fn is_provisional(&self) -> bool {
+        self.base.is_some() && self.ensemble.is_none()
+    }
+
     pub(crate) fn applied(&self) -> Zxid {
         self.epoch_ends.last().copied().unwrap_or(Zxid::ZERO)
     }

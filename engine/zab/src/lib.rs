@@ -14,6 +14,7 @@ mod confirmations;
 mod context;
 mod election;
 mod history;
+mod import;
 mod io;
 mod job;
 mod leader;
@@ -36,6 +37,7 @@ mod status;
 
 pub use context::{Context, Leading, Preparing, ReconfigRefusal};
 pub use election::{Elected, Election, ElectionOutputs, Notification, Stance};
+pub use import::{Base, imported_snapshot};
 pub use io::{Control, Failure, Input, Outputs};
 pub use job::{Job, JobResult};
 pub use link::{LinkCommand, LinkEvent, LinkId, Wire};

@@ -85,7 +85,7 @@ impl<M: StateMachine> Local<M> {
         };
         local.refresh_quorums();
         local.replica.status.epoch = local.epochs.current;
-        local.replica.status.blank = local.epochs.blank;
+        local.replica.status.blank = local.epochs.blank || local.replica.ledger.is_provisional();
         if let Some(damage) = recovered.damage {
             if local.quorums.voters().all(|voter| voter.id == local.id()) {
                 return Err(Failure::Damaged(damage));
@@ -181,7 +181,7 @@ impl<M: StateMachine> Local<M> {
     pub(crate) fn save_epochs(&mut self, epochs: EpochRecord) -> Ticket {
         assert!(epochs.accepted >= self.epochs.accepted && epochs.current >= self.epochs.current);
         self.epochs = epochs;
-        self.replica.status.blank = epochs.blank;
+        self.replica.status.blank |= epochs.blank;
         self.store(LogOp::SaveEpochs(epochs))
     }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rkyv::with::Skip;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{Confirmation, Epoch, Malformed, SyncMode, Wire, Zxid, archived};
+use crate::{Base, Confirmation, Epoch, Malformed, SyncMode, Wire, Zxid, archived};
 
 /// How complete a server's history is. The greater is the better.
 #[derive(
@@ -45,7 +45,9 @@ pub struct Hello {
     pub accepted: Epoch,
     /// Its history.
     pub credentials: Credentials,
-    /// The last entry it knows to be committed.
+    /// The imported state that its history starts from.
+    pub base: Option<Base>,
+    /// The last entry it knows to be committed; zero while its import is provisional.
     pub applied: Zxid,
     /// Where each epoch ends in the rest of its log, oldest first.
     pub tail_ends: Vec<Zxid>,

@@ -252,7 +252,7 @@ impl<M: StateMachine> Node<M> {
             return;
         }
         if status.is_serving() {
-            status.epoch = local.epochs.current;
+            (status.epoch, status.blank) = (local.epochs.current, false);
             let (epoch, leader) = (status.epoch, status.leader.unwrap_or_default());
             let role = format!("{role:?}").to_uppercase();
             tracing::info!(

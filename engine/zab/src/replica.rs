@@ -14,6 +14,12 @@ const DIGESTS_REMEMBERED: usize = 1024;
 /// The chunks of a snapshot: the ledger, then the state machine's.
 pub(crate) type Chunks<M> = Chain<Once<Vec<u8>>, <M as StateMachine>::Snapshot>;
 
+pub(crate) fn chunks<M: StateMachine>(ledger: &Ledger, machine: &mut M) -> Chunks<M> {
+    let mut first = Vec::new();
+    archived::append(ledger, &mut first);
+    iter::once(first).chain(machine.snapshot())
+}
+
 /// A snapshot that is being read.
 pub(crate) struct Restore<M: StateMachine> {
     zxid: Zxid,
@@ -82,9 +88,7 @@ impl<M: StateMachine> Replica<M> {
     }
 
     pub(crate) fn snapshot(&mut self) -> Chunks<M> {
-        let mut ledger = Vec::new();
-        archived::append(&self.ledger, &mut ledger);
-        iter::once(ledger).chain(self.machine.snapshot())
+        chunks(&self.ledger, &mut self.machine)
     }
 
     pub(crate) fn begin_restore(&self, zxid: Zxid) -> Restore<M> {

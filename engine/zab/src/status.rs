@@ -87,7 +87,8 @@ pub struct Status {
     pub lease_start: Option<Duration>,
     /// The latest [confirmation](crate::Context::request_confirmation) that has completed.
     pub confirmed: Confirmation,
-    /// The server holds no trustworthy state, and must not serve even stale reads.
+    /// The server is blank, damaged or holds a provisional import, and has not served since. It
+    /// must not answer even stale reads.
     pub blank: bool,
 }
 

@@ -44,6 +44,8 @@ impl<M: StateMachine> Leader<M> {
             && (hello.applied == Zxid::ZERO || hello.ensemble == local.ensemble());
         let refusal = if foreign {
             Some("it belongs to another ensemble")
+        } else if hello.base.is_some() && local.replica.ledger.base.is_none() {
+            Some("it holds imported data, and the ensemble started without any")
         } else if accepted >= LAST_EPOCH {
             Some("its epoch is out of range")
         } else if from_later_epoch {

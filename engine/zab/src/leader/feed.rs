@@ -26,11 +26,13 @@ pub(super) fn plan_sync<M: StateMachine>(local: &Local<M>, hello: &Hello) -> (Sy
             .max(hello.applied),
         false => Zxid::ZERO,
     };
+    let common = common.max(hello.base.map_or(Zxid::ZERO, |base| base.zxid));
     let last = hello.credentials.last;
+    let starts_elsewhere = hello.base != local.replica.ledger.base;
     let empty = hello.standing == Standing::Blank && last == Zxid::ZERO && local.applied() > last;
     let out_of_reach =
         common < local.history.start() || !local.replica.ledger.remembers(common.epoch());
-    if hello.standing == Standing::Damaged || empty || out_of_reach {
+    if hello.standing == Standing::Damaged || empty || starts_elsewhere || out_of_reach {
         return (SyncMode::Snap, local.applied());
     }
     match (common < last, common < local.history.last()) {
