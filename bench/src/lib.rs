@@ -1,1 +1,0 @@
-//! Load, comparison and regression tracking for any ZooKeeper-protocol server.
