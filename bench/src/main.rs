@@ -4,6 +4,7 @@ mod arguments;
 mod calibrate;
 mod compare;
 mod dashboard;
+mod faults;
 mod interrupt;
 mod load;
 mod process;
@@ -36,6 +37,8 @@ enum Command {
     Sweep(sweep::Options),
     /// Measure Zabra beside stock and tuned ZooKeeper
     Compare(compare::Options),
+    /// Kill, pause and partition servers, and check what clients saw; exit with 1 on a violation
+    Faults(faults::Options),
     /// List the built-in workloads, or print one as TOML
     Workloads {
         /// The workload to print
@@ -72,6 +75,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
         Command::Run(options) => run::execute(options)?,
         Command::Sweep(options) => sweep::execute(options)?,
         Command::Compare(options) => compare::execute(options)?,
+        Command::Faults(options) => return faults::execute(options),
         Command::Workloads { name } => workload::builtin::show(name.as_deref())?,
         Command::Calibrate(options) => calibrate::execute(options)?,
         Command::ImportCriterion(options) => tracking::criterion::execute(options)?,

@@ -77,7 +77,8 @@ pub(crate) fn fill(
     )
 }
 
-fn remove(target: &Target, root: &str) -> Result<()> {
+/// Deletes `root` and all under it.
+pub(crate) fn remove(target: &Target, root: &str) -> Result<()> {
     let mut client = target.connect()?;
     remove_trees(&mut client, vec![root.to_owned()])?;
     Ok(client.close()?)
