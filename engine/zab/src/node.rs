@@ -19,7 +19,7 @@ use crate::{
 enum State<M: StateMachine> {
     Looking,
     Leading(Box<Leader<M>>),
-    Learning(Learner<M>),
+    Learning(Box<Learner<M>>),
     /// It has left on request, or failed.
     Stopped(Option<Failure>),
 }
@@ -161,12 +161,12 @@ impl<M: StateMachine> Node<M> {
             State::Leading(Box::new(Leader::new(&self.local, elected.vouch)))
         } else {
             let link = LinkId::Dialled(self.attempts.number);
-            State::Learning(Learner::join(
+            State::Learning(Box::new(Learner::join(
                 &mut self.local,
                 link,
                 elected.leader,
                 elected.vouch,
-            ))
+            )))
         };
     }
 
