@@ -1,0 +1,100 @@
+//! The terms of the state's digest, which is their wrapping sum.
+//!
+//! A node has four terms, so that a write rehashes only what it changes. Slots are covered, since
+//! entries rely on them. Servers compare digests and snapshots store one, so this is a format.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::store::{NodeRef, Slot};
+use crate::{Acl, Lifetime, Session};
+
+#[inline]
+fn mix<const N: usize>(words: [u64; N]) -> u64 {
+    words.iter().fold(N as u64, |hash, word| {
+        let product = u128::from(hash ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
+    })
+}
+
+#[inline]
+fn pair(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+/// What never changes in a node.
+#[inline]
+pub(super) fn identity(node: NodeRef<'_>) -> u64 {
+    let fields = node.fields();
+    let (kind, detail) = match node.extra().lifetime {
+        Lifetime::Persistent => (0, 0),
+        Lifetime::Ephemeral(owner) => (1, owner.0),
+        Lifetime::Container => (2, 0),
+        Lifetime::Ttl(ttl_ms) => (3, ttl_ms),
+    };
+    let place = pair(node.slot.0, fields.parent.0);
+    mix([
+        place,
+        fields.czxid as u64,
+        fields.ctime as u64,
+        kind,
+        detail as u64,
+        xxh3_64(node.name()),
+    ])
+}
+
+/// What setData changes. Each server fills the config node from its own files.
+#[inline]
+pub(super) fn data(node: NodeRef<'_>, data: zabra_jute::Buffer<'_>) -> u64 {
+    if node.slot == Slot::CONFIG {
+        return 0;
+    }
+    let fields = node.fields();
+    let version = pair(node.slot.0, fields.version as u32);
+    mix([
+        version,
+        fields.mzxid as u64,
+        fields.mtime as u64,
+        data.map_or(0, xxh3_64),
+    ])
+}
+
+/// What setACL changes.
+#[inline]
+pub(super) fn access(node: NodeRef<'_>, acl: &Acl) -> u64 {
+    mix([
+        pair(node.slot.0, node.extra().aversion as u32),
+        acl.digest,
+        0,
+    ])
+}
+
+/// What creating or deleting a child changes.
+#[inline]
+pub(super) fn parenthood(node: NodeRef<'_>) -> u64 {
+    let extra = node.extra();
+    mix([
+        pair(node.slot.0, extra.creations as u32),
+        extra.pzxid_offset as u64,
+    ])
+}
+
+#[inline]
+pub(super) fn node(node: NodeRef<'_>, acl: &Acl) -> u64 {
+    let terms = [
+        identity(node),
+        data(node, node.data()),
+        access(node, acl),
+        parenthood(node),
+    ];
+    terms.into_iter().fold(0, u64::wrapping_add)
+}
+
+pub(super) fn session(session: &Session) -> u64 {
+    mix([
+        session.id.0 as u64,
+        xxh3_64(&session.password),
+        pair(session.timeout_ms as u32, session.generation.0),
+        session.owner.server.0,
+        session.owner.boot,
+    ])
+}

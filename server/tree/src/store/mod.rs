@@ -1,0 +1,12 @@
+//! Containers that can be frozen quickly and never stall to grow. They know no ZooKeeper rules.
+
+mod arena;
+mod index;
+mod page;
+mod shared;
+mod slab;
+
+pub(crate) use arena::{Arena, FrozenArena, NodeRef, Nodes, Slot};
+pub(crate) use index::{Hasher, Index, spread};
+pub(crate) use page::{Extra, Fields, PAGE_SLOTS};
+pub(crate) use slab::{FrozenSlab, Slab};

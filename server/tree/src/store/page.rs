@@ -1,0 +1,299 @@
+//! The storage of 128 nodes: the unit that a write copies while a snapshot is alive.
+
+use std::sync::Arc;
+
+use zabra_jute::Buffer;
+
+use super::Slot;
+use crate::Lifetime;
+
+pub(crate) const PAGE_SLOTS: usize = u128::BITS as usize;
+
+/// What every node has.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Fields {
+    pub(crate) czxid: i64,
+    pub(crate) mzxid: i64,
+    pub(crate) ctime: i64,
+    pub(crate) mtime: i64,
+    pub(crate) version: i32,
+    pub(crate) parent: Slot,
+    /// Siblings form a ring, in the order of their creation.
+    pub(crate) next: Slot,
+    pub(crate) previous: Slot,
+    pub(crate) acl: u32,
+    /// Of the parent and the name, so that the index need not read names to grow.
+    pub(crate) hash: u32,
+}
+
+/// What a persistent leaf does without. All zero for such a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Extra {
+    pub(crate) lifetime: Lifetime,
+    /// How far the pzxid is past the czxid.
+    pub(crate) pzxid_offset: i64,
+    pub(crate) creations: i32,
+    pub(crate) aversion: i32,
+    pub(crate) children: u32,
+    /// Meaningful only while there are children.
+    pub(crate) first_child: Slot,
+    /// Meaningful only while there are children. Zero for the root.
+    pub(crate) path_length: u32,
+}
+
+const NO_EXTRA: Extra = Extra {
+    lifetime: Lifetime::Persistent,
+    pzxid_offset: 0,
+    creations: 0,
+    aversion: 0,
+    children: 0,
+    first_child: Slot::ROOT,
+    path_length: 0,
+};
+
+/// Where a name or data is kept.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    Heap,
+    Spilled,
+    Null,
+}
+
+/// One cache line. The heap holds the name at `offset`, and the data right after it.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Node {
+    fields: Fields,
+    offset: u32,
+    name_length: u8,
+    data_length: u8,
+    name_place: Place,
+    data_place: Place,
+}
+
+const _: () = assert!(size_of::<Node>() == 64);
+
+impl Node {
+    fn heap_bytes(&self) -> usize {
+        usize::from(self.name_length) + usize::from(self.data_length)
+    }
+}
+
+/// A name and data too long for the heap. Copying a page only counts references to them.
+#[derive(Clone, Default)]
+struct Spill {
+    name: Arc<[u8]>,
+    data: Arc<[u8]>,
+}
+
+/// Each array is empty until some node needs it.
+#[derive(Default)]
+pub(super) struct Page {
+    nodes: Box<[Node]>,
+    extras: Box<[Extra]>,
+    spills: Box<[Option<Spill>]>,
+    heap: Vec<u8>,
+    /// The part of the heap that nodes still use.
+    pub(super) live_bytes: u16,
+    /// The size of the first heap, if a snapshot foretold it.
+    pub(super) expected_bytes: u16,
+    pub(super) occupied: u128,
+}
+
+/// Keeps the heap's room, which the write that caused the copy may need.
+impl Clone for Page {
+    fn clone(&self) -> Page {
+        let mut heap = Vec::with_capacity(self.heap.capacity());
+        heap.extend_from_slice(&self.heap);
+        Page {
+            nodes: self.nodes.clone(),
+            extras: self.extras.clone(),
+            spills: self.spills.clone(),
+            heap,
+            ..*self
+        }
+    }
+}
+
+#[inline]
+fn lazy<T: Clone + Default>(array: &mut Box<[T]>, at: usize) -> &mut T {
+    if array.is_empty() {
+        *array = vec![T::default(); PAGE_SLOTS].into();
+    }
+    &mut array[at]
+}
+
+/// Where `bytes` belong, and the part of them that goes to the heap.
+#[inline]
+fn placement(bytes: Buffer<'_>) -> (Place, &[u8]) {
+    match bytes {
+        None => (Place::Null, &[]),
+        Some(bytes) if bytes.len() > u8::MAX.into() => (Place::Spilled, &[]),
+        Some(bytes) => (Place::Heap, bytes),
+    }
+}
+
+impl Page {
+    #[inline]
+    pub(super) fn holds(&self, at: usize) -> bool {
+        self.occupied >> at & 1 == 1
+    }
+
+    #[inline]
+    pub(super) fn fields(&self, at: usize) -> &Fields {
+        &self.nodes[at].fields
+    }
+
+    #[inline]
+    pub(super) fn fields_mut(&mut self, at: usize) -> &mut Fields {
+        &mut self.nodes[at].fields
+    }
+
+    #[inline]
+    pub(super) fn extra(&self, at: usize) -> &Extra {
+        self.extras.get(at).unwrap_or(&NO_EXTRA)
+    }
+
+    #[inline]
+    pub(super) fn extra_mut(&mut self, at: usize) -> &mut Extra {
+        lazy(&mut self.extras, at)
+    }
+
+    #[inline]
+    pub(super) fn name(&self, at: usize) -> &[u8] {
+        let node = &self.nodes[at];
+        match node.name_place {
+            Place::Spilled => &self.spill(at).name,
+            _ => &self.heap[node.offset as usize..][..node.name_length.into()],
+        }
+    }
+
+    #[inline]
+    pub(super) fn data(&self, at: usize) -> Buffer<'_> {
+        let node = &self.nodes[at];
+        let start = node.offset as usize + usize::from(node.name_length);
+        match node.data_place {
+            Place::Heap => Some(&self.heap[start..][..node.data_length.into()]),
+            Place::Spilled => Some(&self.spill(at).data),
+            Place::Null => None,
+        }
+    }
+
+    fn spill(&self, at: usize) -> &Spill {
+        self.spills[at].as_ref().expect("the node has spilled")
+    }
+
+    fn spill_mut(&mut self, at: usize) -> &mut Spill {
+        lazy(&mut self.spills, at).get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, at: usize, fields: Fields, name: &[u8], data: Buffer<'_>) {
+        assert!(
+            !self.holds(at),
+            "a node is created in a slot that is in use"
+        );
+        let (name_place, heap_name) = placement(Some(name));
+        let (data_place, heap_data) = placement(data);
+        *lazy(&mut self.nodes, at) = Node {
+            fields,
+            name_place,
+            data_place,
+            ..Node::default()
+        };
+        self.occupied |= 1 << at;
+        self.make_room(heap_name.len() + heap_data.len());
+        let node = &mut self.nodes[at];
+        node.offset = self.heap.len() as u32;
+        node.name_length = heap_name.len() as u8;
+        node.data_length = heap_data.len() as u8;
+        self.live_bytes += node.heap_bytes() as u16;
+        self.heap.extend_from_slice(heap_name);
+        self.heap.extend_from_slice(heap_data);
+        if name_place == Place::Spilled {
+            self.spill_mut(at).name = name.into();
+        }
+        if data_place == Place::Spilled {
+            self.spill_data(at, data.unwrap_or_default());
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_data(&mut self, at: usize, data: Buffer<'_>) {
+        let (place, heap_data) = placement(data);
+        let old = &self.nodes[at];
+        let (name_length, old_length) = (usize::from(old.name_length), old.data_length);
+        if heap_data.len() <= old_length.into() {
+            let start = old.offset as usize + name_length;
+            self.heap[start..][..heap_data.len()].copy_from_slice(heap_data);
+        } else {
+            self.make_room(name_length + heap_data.len());
+            let offset = &mut self.nodes[at].offset;
+            let start = std::mem::replace(offset, self.heap.len() as u32) as usize;
+            self.heap.extend_from_within(start..start + name_length);
+            self.heap.extend_from_slice(heap_data);
+        }
+        self.live_bytes = self.live_bytes - u16::from(old_length) + heap_data.len() as u16;
+        let node = &mut self.nodes[at];
+        node.data_length = heap_data.len() as u8;
+        let old_place = std::mem::replace(&mut node.data_place, place);
+        if place == Place::Spilled {
+            self.spill_data(at, data.unwrap_or_default());
+        } else if old_place == Place::Spilled {
+            self.spill_mut(at).data = Arc::default();
+        }
+    }
+
+    fn spill_data(&mut self, at: usize, data: &[u8]) {
+        let held = &mut self.spill_mut(at).data;
+        match Arc::get_mut(held) {
+            Some(unshared) if unshared.len() == data.len() => unshared.copy_from_slice(data),
+            _ => *held = data.into(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, at: usize) {
+        self.occupied &= !(1 << at);
+        self.live_bytes -= self.nodes[at].heap_bytes() as u16;
+        if self.occupied == 0 {
+            self.heap.clear();
+        }
+        if let Some(extra) = self.extras.get_mut(at) {
+            *extra = NO_EXTRA;
+        }
+        if let Some(spill) = self.spills.get_mut(at) {
+            *spill = None;
+        }
+    }
+
+    #[inline]
+    fn make_room(&mut self, bytes: usize) {
+        if self.heap.capacity() - self.heap.len() < bytes {
+            self.compact(bytes);
+        }
+    }
+
+    /// Moves the live bytes to a heap sized for a full page of nodes like these. Neighbours tend
+    /// to be alike, so most pages never need a second heap and waste none of their first.
+    #[cold]
+    fn compact(&mut self, more_bytes: usize) {
+        let needed = usize::from(self.live_bytes) + more_bytes;
+        let projected = needed * PAGE_SLOTS / self.occupied.count_ones() as usize;
+        let capacity = match (self.heap.capacity(), usize::from(self.expected_bytes)) {
+            (0, expected) if expected >= needed => expected,
+            (0, _) => projected,
+            _ if self.heap.len() == self.live_bytes.into() => projected + projected / 16,
+            _ => projected + projected / 4,
+        };
+        let mut heap = Vec::with_capacity(capacity);
+        for (at, node) in self.nodes.iter_mut().enumerate() {
+            if self.occupied >> at & 1 == 1 {
+                let start = std::mem::replace(&mut node.offset, heap.len() as u32) as usize;
+                heap.extend_from_slice(&self.heap[start..][..node.heap_bytes()]);
+            }
+        }
+        self.heap = heap;
+    }
+}
