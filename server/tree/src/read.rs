@@ -72,7 +72,7 @@ impl Tree {
     /// Whether `acl` grants any of the `permissions` to a connection.
     #[inline]
     pub fn permits(&self, acl: &Acl, permissions: i32, identities: &Identities) -> bool {
-        acl.permits(permissions, identities.claims(), &self.options)
+        acl.grants(permissions, identities, &self.options)
     }
 
     /// The global session with this id.

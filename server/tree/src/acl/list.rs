@@ -8,7 +8,7 @@ use zabra_jute::{Acl as Entry, Encode, ErrorCode, List, Reader};
 
 use super::scheme::Network;
 use super::{Claims, Scheme};
-use crate::Options;
+use crate::{Identities, Options};
 
 /// `world:anyone` with every permission, in Jute.
 pub(crate) const OPEN: &[u8] = b"\0\0\0\x01\0\0\0\x1f\0\0\0\x05world\0\0\0\x06anyone";
@@ -57,6 +57,12 @@ impl Acl {
     /// The entries.
     pub fn entries(&self) -> List<'_, Entry<'_>> {
         entries_of(&self.encoded).expect("an ACL is checked before it is stored")
+    }
+
+    /// Whether it grants any of the `permissions` to a connection.
+    #[inline]
+    pub fn grants(&self, permissions: i32, identities: &Identities, options: &Options) -> bool {
+        self.permits(permissions, identities.claims(), options)
     }
 
     /// Whether `claims` hold any of the `permissions`.
