@@ -1,1 +1,36 @@
 //! Sessions, watches and request order, free of sockets and clocks.
+//!
+//! [`Service`] is the state machine that the engine replicates: the znode tree, plus what this
+//! server's own clients have on it. Client shards hand it whole request frames and get back
+//! bytes that are ready to send.
+
+mod answer;
+mod apply;
+mod authentication;
+mod connection;
+mod handshake;
+mod intake;
+mod lease;
+mod ledger;
+mod owners;
+mod port;
+mod presence;
+mod queue;
+mod reads;
+mod reaper;
+mod report;
+mod service;
+mod sessions;
+mod settings;
+mod tickets;
+mod watches;
+mod watching;
+
+pub use port::{ConnectionId, Inbound, Input, Outbound, Output};
+pub use report::{
+    Availability, ConnectionReport, LastReply, Series, SessionDeadline, Statistics, Summary,
+    Traffic,
+};
+pub use service::{Entropy, Service};
+pub use settings::{Authentication, Limits, Settings};
+pub use watches::WatchKind;

@@ -1,0 +1,55 @@
+//! Who waits for each request that this server has submitted.
+
+use std::collections::VecDeque;
+
+use zabra_tree::SessionId;
+
+use crate::ConnectionId;
+
+/// Why a request was submitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ticket {
+    /// A client's write.
+    Write(ConnectionId),
+    /// A handshake that opens a session.
+    Open(ConnectionId),
+    /// A handshake that resumes one.
+    Resume(ConnectionId),
+    /// A local session becomes global.
+    Upgrade,
+    /// A session's client has gone silent.
+    Expire(SessionId),
+    /// A container or TTL node is spent.
+    Reap,
+}
+
+/// Tickets in the order of submission, which is the order in which their entries are applied.
+#[derive(Debug, Default)]
+pub(crate) struct Tickets {
+    /// Each with the number of times it repeats.
+    runs: VecDeque<(Ticket, u32)>,
+}
+
+impl Tickets {
+    #[inline]
+    pub(crate) fn push(&mut self, ticket: Ticket) {
+        match self.runs.back_mut() {
+            Some((last, count)) if *last == ticket => *count += 1,
+            _ => self.runs.push_back((ticket, 1)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Ticket {
+        let (ticket, count) = self
+            .runs
+            .front_mut()
+            .expect("a local entry was submitted here");
+        let ticket = *ticket;
+        *count -= 1;
+        if *count == 0 {
+            self.runs.pop_front();
+        }
+        ticket
+    }
+}
