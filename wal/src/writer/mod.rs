@@ -352,16 +352,21 @@ impl LogWriter {
         Step::Blocking(Job::new(work))
     }
 
+    /// Runs a step on this thread, and finishes it.
+    pub fn run(&mut self, step: Step) -> io::Result<()> {
+        match step {
+            Step::Write(write) => {
+                let result = write.run();
+                self.finish_write(write, result)
+            }
+            Step::Blocking(job) | Step::Prepare(job) => self.finish_job(job.run()),
+        }
+    }
+
     /// Runs every step on this thread, until all operations have completed.
     pub fn drain(&mut self) -> io::Result<()> {
         while let Some(step) = self.next_step() {
-            match step {
-                Step::Write(write) => {
-                    let result = write.run();
-                    self.finish_write(write, result)?;
-                }
-                Step::Blocking(job) | Step::Prepare(job) => self.finish_job(job.run())?,
-            }
+            self.run(step)?;
         }
         Ok(())
     }

@@ -1,0 +1,81 @@
+//! The real file system.
+
+use std::fs;
+use std::sync::Arc;
+
+use zabra_types::{Archive, LogOp};
+use zabra_wal::{Error, Inspector, Options, RealDisk};
+
+use crate::rig::{Applied, Rig, epochs, zxid};
+
+#[test]
+fn a_real_directory_survives_restarts() {
+    for force_sync in [true, false] {
+        let root = tempfile::tempdir().unwrap();
+        let options = Options {
+            segment_bytes: 64 << 10,
+            log_floor_bytes: 0,
+            force_sync,
+            ..Options::new(root.path().join("a/data"), root.path().join("b/log"))
+        };
+        let mut history = Vec::new();
+        for epoch in 1..4 {
+            let mut rig = Rig::open(RealDisk, options.clone()).unwrap();
+            assert_eq!(rig.history, history);
+            rig.run(LogOp::SaveEpochs(epochs(epoch))).unwrap();
+            rig.commit(60);
+            rig.snapshot();
+            rig.append(zxid(9, 9), rig.last());
+            rig.history.pop();
+            rig.run(LogOp::TruncateAfter(rig.last())).unwrap();
+            rig.commit(5);
+            let start = rig.store.purge(None).unwrap();
+            assert!(rig.history.ends_with(&rig.read_back(start)));
+
+            let mut seen = Applied::default();
+            let inspector = Inspector::new(Arc::new(RealDisk), &options);
+            assert_eq!(inspector.replay(&mut seen).unwrap().epochs, epochs(epoch));
+            history = rig.history;
+            assert_eq!(seen.history, history);
+        }
+    }
+}
+
+#[test]
+fn a_directory_in_use_is_refused() {
+    let root = tempfile::tempdir().unwrap();
+    let open = |data, log| {
+        let options = Options::new(root.path().join(data), root.path().join(log));
+        Rig::open(RealDisk, options)
+    };
+    let first = open("a", "a").unwrap();
+    assert!(matches!(open("a", "b"), Err(Error::InUse(_))));
+    assert!(matches!(open("b", "a"), Err(Error::InUse(_))));
+    drop(first);
+    open("a", "a").unwrap();
+}
+
+#[test]
+fn zookeepers_files_are_refused_by_name() {
+    for name in ["snapshot.0", "log.100000001", "currentEpoch"] {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("version-2");
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join(name), "1").unwrap();
+        let options = Options::new(root.path().join("other"), root.path());
+        let error = Rig::open(RealDisk, options).err().unwrap();
+        assert!(matches!(error, Error::ZooKeeperFiles(path) if path == folder.join(name)));
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_missing_directory_is_created_only_if_allowed() {
+    let root = tempfile::tempdir().unwrap();
+    let options = Options {
+        create_dirs: false,
+        ..Options::new(root.path(), root.path().join("absent"))
+    };
+    let result = Rig::open(RealDisk, options);
+    assert!(matches!(result, Err(Error::MissingDirectory(_))));
+}
