@@ -1,0 +1,30 @@
+//! How a reactor reaches the kernel.
+
+use std::fmt;
+
+/// The kernel interface behind a reactor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// io_uring, from Linux 6.1.
+    Uring,
+    /// epoll, with a thread for file writes.
+    Epoll,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Backend::Uring => "io_uring",
+            Backend::Epoll => "epoll",
+        })
+    }
+}
+
+/// The choices made when a reactor is created.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Forces a back end. Otherwise io_uring is tried, and epoll used if it is refused.
+    pub backend: Option<Backend>,
+    /// Never sleeps, and on io_uring has a kernel thread poll for submissions.
+    pub busy_poll: bool,
+}
