@@ -1,1 +1,20 @@
-//! zoo.cfg, myid and system properties.
+//! zoo.cfg, myid and system properties, read into one checked [`Config`].
+
+mod endpoint;
+mod ensemble;
+mod finding;
+mod keys;
+mod load;
+mod member;
+mod model;
+mod reader;
+mod sources;
+
+pub use endpoint::Endpoint;
+pub use finding::{ConfigError, Finding, Place, Severity};
+pub use member::{member_text, membership_text, parse_member, role_name};
+pub use model::{
+    AccessConfig, ClientConfig, Config, LoggingConfig, MonitoringConfig, Secret, StorageConfig,
+    ZnodeConfig,
+};
+pub use sources::Sources;
