@@ -142,8 +142,6 @@ fn clients(reader: &mut Reader, ensemble: &Ensemble, tick: Duration) -> ClientCo
         leader_serves: reader.word("leaderServes", &["yes", "no"]) != Some("no"),
         local_sessions: reader.flag("localSessionsEnabled", false),
         upgrade_local_sessions: reader.flag("localSessionsUpgradingEnabled", false),
-        local_sessions: reader.flag("localSessionsEnabled", false),
-        upgrade_local_sessions: reader.flag("localSessionsUpgradingEnabled", false),
     }
 }
 
@@ -226,8 +224,6 @@ fn access(reader: &mut Reader) -> AccessConfig {
     AccessConfig {
         skip_acl: skip_acl.is_some_and(|value| value == "yes"),
         super_digest: reader.get("DigestAuthenticationProvider.superDigest", digest),
-        digest_enabled: reader.flag("DigestAuthenticationProvider.enabled", true),
-        ensemble_names: None,
         digest_enabled: reader.flag("DigestAuthenticationProvider.enabled", true),
         ensemble_names: providers.contains(&"Ensemble").then_some(ensemble_names),
     }

@@ -83,10 +83,6 @@ pub struct ClientConfig {
     pub leader_serves: bool,
     /// `localSessionsEnabled`: a new session is known only to its server.
     pub local_sessions: bool,
-    /// `localSessionsUpgradingEnabled`: such a session may create ephemeral nodes.
-    pub upgrade_local_sessions: bool,
-    /// `localSessionsEnabled`: a new session is known only to its server.
-    pub local_sessions: bool,
     /// `localSessionsUpgradingEnabled`: such a session becomes global when it needs to.
     pub upgrade_local_sessions: bool,
 }
@@ -115,10 +111,6 @@ pub struct AccessConfig {
     pub skip_acl: bool,
     /// `DigestAuthenticationProvider.superDigest`: the digest id `user:base64(sha1(user:password))`.
     pub super_digest: Option<Secret>,
-    /// `DigestAuthenticationProvider.enabled`.
-    pub digest_enabled: bool,
-    /// `ensembleAuthName`, if the ensemble scheme's provider is listed.
-    pub ensemble_names: Option<Vec<String>>,
     /// `DigestAuthenticationProvider.enabled`: whether the digest scheme exists.
     pub digest_enabled: bool,
     /// `ensembleAuthName`, if an `authProvider` key turns on the ensemble scheme.
