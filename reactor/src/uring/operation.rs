@@ -36,8 +36,8 @@ pub(super) struct Message {
 
 impl Default for Message {
     fn default() -> Message {
-        // SAFETY: all zeroes is a valid, empty header.
         Message {
+            // SAFETY: all zeroes is a valid, empty header.
             header: unsafe { std::mem::zeroed() },
             slices: Vec::new(),
         }
