@@ -1,23 +1,32 @@
 //! Ctrl-C asks for an orderly stop, so that znodes, servers and namespaces are removed.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 /// The exit code of an interrupted command, as shells report one.
 pub(crate) const EXIT_CODE: u8 = 130;
 
-static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// `timeout` and some shells deliver one signal twice, which must not skip the clean-up.
+const ECHO_TIME: Duration = Duration::from_secs(1);
 
-/// Catches the signals. A second Ctrl-C ends the process at once.
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+
+/// Catches the signals. A second one ends the process at once.
 pub(crate) fn install() -> std::io::Result<()> {
-    signal_hook::flag::register_conditional_shutdown(SIGINT, EXIT_CODE.into(), REQUESTED.clone())?;
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, REQUESTED.clone())?;
-    }
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    std::thread::spawn(move || {
+        let mut first = None;
+        for _ in &mut signals {
+            REQUESTED.store(true, Ordering::Relaxed);
+            if first.get_or_insert_with(Instant::now).elapsed() > ECHO_TIME {
+                std::process::exit(EXIT_CODE.into());
+            }
+        }
+    });
     Ok(())
 }
 

@@ -1,5 +1,9 @@
 //! `zabra-bench`: load, comparison and regression tracking for any ZooKeeper-protocol server.
 
+// Its print macros survive a closed pipe, so that `| head` cannot skip a clean-up.
+#[macro_use]
+extern crate anstream;
+
 mod arguments;
 mod calibrate;
 mod compare;

@@ -319,7 +319,7 @@ impl fmt::Display for Report {
         let width = names.fold("operation".len(), usize::max);
         let mut row = |name: &str, cells: &[String]| {
             let cells: String = cells.iter().map(|cell| format!("{cell:>10}")).collect();
-            writeln!(out, "{name:width$}{cells}")
+            writeln!(out, "{}", format!("{name:width$}{cells}").trim_end())
         };
         row(
             "operation",

@@ -1,8 +1,9 @@
 //! `zabra-bench run`: one workload against one target.
 
+use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use zabra_client::Client;
 
 use crate::load::{self, Pace};
@@ -68,11 +69,13 @@ pub(crate) fn execute(options: &Options) -> Result<()> {
     // The result is printed before the clean-up, which may be slow or fail.
     let work = |client| {
         let report = drive(client, &workload, &plan, &target, options.pace())?;
-        if options.json {
-            println!("{}", serde_json::to_string(&report)?);
+        let text = if options.json {
+            serde_json::to_string(&report)?
         } else {
-            println!("{report}");
-        }
+            report.to_string()
+        };
+        // Unlike println, this cannot abort before the clean-up if the terminal has gone.
+        writeln!(std::io::stdout(), "{text}")?;
         report.warn();
         Ok(report)
     };
@@ -111,7 +114,13 @@ fn drive(
         plan.nodes(),
         &plan.filler[..plan.value_bytes],
         scratch::BATCH_NODES,
-    )?;
+    )
+    .with_context(|| {
+        format!(
+            "cannot create nodes with values of {} bytes",
+            plan.value_bytes
+        )
+    })?;
     client.close()?;
     let (recorder, usage) = load::generate(plan, target, pace)?;
     Ok(Report::new(workload, plan, recorder, usage))

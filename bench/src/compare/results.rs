@@ -92,7 +92,7 @@ impl Results {
             .collect();
         let headline = units::figure(&record.headline, latest(&record.headline));
         self.say(&format!(
-            "{:18} {:16} {headline:>9} {others}",
+            "{:23} {:16} {headline:>9} {others}",
             record.benchmark, record.system
         ));
     }

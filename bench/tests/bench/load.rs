@@ -37,7 +37,8 @@ fn under_way(server: &Ensemble, arguments: &str) -> Child {
         .stderr(Stdio::piped())
         .spawn();
     wait_for("writes", || {
-        Ok(anyhow::ensure!(server[1].status()?.zxid as u32 > 200))
+        anyhow::ensure!(server[1].status()?.zxid as u32 > 200);
+        Ok(())
     })
     .unwrap();
     child.unwrap()
