@@ -201,8 +201,10 @@ impl<M: StateMachine> Learner<M> {
         }
         let fresh = epoch > accepted.max(self.vouch.unwrap_or_default().accepted);
         if epoch > accepted {
-            self.owed
-                .push_back((local.accept_epoch(epoch), Message::AckEpoch { fresh }));
+            self.owed.push_back((
+                local.accept_epoch(epoch, self.vouch),
+                Message::AckEpoch { fresh },
+            ));
         } else {
             local.send(self.link, Message::AckEpoch { fresh });
         }

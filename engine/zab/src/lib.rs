@@ -13,6 +13,8 @@ mod batch;
 mod confirmations;
 mod context;
 mod election;
+#[cfg(test)]
+mod golden;
 mod history;
 mod import;
 mod io;

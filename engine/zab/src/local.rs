@@ -12,7 +12,7 @@ use crate::outbox::Outbox;
 use crate::replica::{Replica, Restore};
 use crate::{
     Context, Counters, Credentials, Epoch, Failure, Leading, LinkCommand, LinkId, Malformed,
-    Message, Now, Outputs, Recovery, ServerId, Settings, Standing, StateMachine, Zxid,
+    Message, Now, Outputs, Recovery, ServerId, Settings, Standing, StateMachine, Vouch, Zxid,
 };
 
 /// Why a server gives up its role and looks for a leader again.
@@ -85,7 +85,9 @@ impl<M: StateMachine> Local<M> {
         };
         local.refresh_quorums();
         local.replica.status.epoch = local.epochs.current;
-        local.replica.status.blank = local.epochs.blank || local.replica.ledger.is_provisional();
+        local.replica.status.blank = local.epochs.blank
+            || local.epochs.current == Epoch(0)
+            || local.replica.ledger.is_provisional();
         if let Some(damage) = recovered.damage {
             if local.quorums.voters().all(|voter| voter.id == local.id()) {
                 return Err(Failure::Damaged(damage));
@@ -185,9 +187,16 @@ impl<M: StateMachine> Local<M> {
         self.store(LogOp::SaveEpochs(epochs))
     }
 
-    pub(crate) fn accept_epoch(&mut self, epoch: Epoch) -> Ticket {
+    /// A founder stops being blank with its first promise. So by the time any server has entered
+    /// an epoch, which makes blank ones wait for every voter, a quorum is past needing that.
+    pub(crate) fn accept_epoch(&mut self, epoch: Epoch, vouch: Option<Vouch>) -> Ticket {
+        let is_founding = vouch.is_some_and(|it| it.credentials == Credentials::default())
+            && self.epochs.current == Epoch(0)
+            && self.history.last() == Zxid::ZERO
+            && !self.damaged;
         self.save_epochs(EpochRecord {
             accepted: epoch,
+            blank: self.epochs.blank && !is_founding,
             ..self.epochs
         })
     }

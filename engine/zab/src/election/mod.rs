@@ -9,9 +9,8 @@ mod tally;
 
 use std::time::Duration;
 
-use self::notification::Ballot;
+pub(crate) use self::notification::{Ballot, Participation, Profile};
 pub use self::notification::{Elected, Notification, Stance};
-pub(crate) use self::notification::{Participation, Profile};
 use self::peers::Peers;
 use self::tally::Tally;
 use crate::{LinkCommand, LinkEvent, Now, ServerId, Settings, Vouch};
@@ -37,9 +36,9 @@ pub struct Election {
     sent: Option<Notification>,
     /// The attempt that has had its verdict.
     decided: Option<u64>,
-    /// What this blank server vouched for with its latest vote. The candidate it then sees
-    /// leading no longer reports as a looker, so this cannot be worked out again.
-    vouch: Option<Vouch>,
+    /// This blank server's latest vote, and what it vouched for with it. Servers that have acted
+    /// on the result no longer report as lookers, so this cannot be worked out again.
+    vouched_vote: Option<(ServerId, Vouch)>,
     /// When this server's lead stops waiting for voters that have not answered.
     wait_until: Option<Duration>,
     next_tick: Duration,
@@ -57,7 +56,7 @@ impl Election {
             peers: Peers::default(),
             sent: None,
             decided: None,
-            vouch: None,
+            vouched_vote: None,
             wait_until: None,
             next_tick: Duration::ZERO,
             ticks: 0,
@@ -72,7 +71,7 @@ impl Election {
             .as_ref()
             .is_none_or(|old| old.profile.attempt != stance.profile.attempt)
         {
-            self.vouch = None;
+            self.vouched_vote = None;
             if let Some((leader, _)) = stance.lost {
                 self.peers.suspect(leader);
             }
@@ -156,7 +155,8 @@ impl Election {
             .then(|| self.wait_until.unwrap_or(now + self.settings.election_wait));
         let won = wait_until.is_some_and(|until| now >= until || tally.is_settled());
         // A lapsed vouch is kept only for the moment in which the chosen candidate starts to lead.
-        self.vouch = vouch.or(self.vouch.filter(|_| leader.is_some()));
+        let lapsed = self.vouched_vote.filter(|(id, _)| Some(*id) == leader);
+        self.vouched_vote = ballot.vote.zip(vouch).or(lapsed);
         self.wait_until = wait_until;
 
         let chosen = leader.or(won.then_some(self.settings.id));
@@ -170,7 +170,7 @@ impl Election {
             self.outputs.elected.push(Elected {
                 attempt,
                 leader: leader.clone(),
-                vouch: self.vouch,
+                vouch: vouch.or(lapsed.map(|(_, vouch)| vouch)),
             });
         }
     }

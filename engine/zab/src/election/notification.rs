@@ -7,7 +7,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::membership::Quorums;
 use crate::{
-    Credentials, Epoch, Malformed, Member, Role, ServerId, Standing, Vouch, Wire, Zxid, archived,
+    Credentials, Epoch, Malformed, Member, Role, ServerId, Standing, Vouch, Wire, archived,
 };
 
 /// Whether a server can take part in an election.
@@ -41,8 +41,10 @@ impl Profile {
         self.role == Role::Looking && self.participation == Participation::Ready
     }
 
+    /// Whether it shows that the ensemble may hold entries. A server that has entered an epoch
+    /// does, even with an empty log, since the others may have gone on without it.
     pub(crate) fn has_data(&self) -> bool {
-        self.credentials.last > Zxid::ZERO || self.standing == Standing::Damaged
+        self.credentials > Credentials::default() || self.standing == Standing::Damaged
     }
 }
 

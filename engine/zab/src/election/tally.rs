@@ -90,13 +90,10 @@ impl<'a> Tally<'a> {
         if self.stance.profile.standing == Standing::Sound || !self.awaited().is_empty() {
             return None;
         }
-        let reports = || {
-            self.heard()
-                .map(|(_, it)| it.profile)
-                .filter(|it| it.role == Role::Looking)
-        };
+        let reports = || self.heard().map(|(_, it)| it.profile);
+        let lookers = reports().filter(|it| it.role == Role::Looking);
         Some(Vouch {
-            accepted: reports().map(|it| it.accepted).max().unwrap_or_default(),
+            accepted: lookers.map(|it| it.accepted).max().unwrap_or_default(),
             credentials: reports().map(|it| it.credentials).max().unwrap_or_default(),
         })
     }

@@ -105,7 +105,9 @@ impl<M: StateMachine> Leader<M> {
             Step::Gathering if self.has_quorum(local, |_| true) => {
                 let highest = local.epochs.accepted.max(local.epoch_floor);
                 let highest = highest.max(self.vouch.unwrap_or_default().accepted);
-                Some(Step::Promising(local.accept_epoch(Epoch(highest.0 + 1))))
+                Some(Step::Promising(
+                    local.accept_epoch(Epoch(highest.0 + 1), self.vouch),
+                ))
             }
             Step::Promising(ticket)
                 if local.flushes.is_done(ticket)
