@@ -88,7 +88,8 @@ impl Durability {
 
     /// Whether it surely remembers a completed sync, and all it has promised.
     pub(crate) fn is_sound(&self, id: ServerId) -> bool {
-        !self.is_suspect(id) && !self.0[index(id)].durable.epochs.blank
+        let epochs = self.0[index(id)].durable.epochs;
+        !self.is_suspect(id) && !epochs.blank && epochs.current > Epoch(0)
     }
 
     pub(crate) fn on_wipe(&mut self, id: ServerId) {
