@@ -1,0 +1,135 @@
+//! One server: its storage, its ports, and the stages on their loops.
+
+mod bridge;
+mod error;
+mod handle;
+mod ports;
+pub(crate) mod settings;
+
+use std::io;
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use zabra_config::Config;
+use zabra_engine::{Loops, Parts};
+use zabra_reactor::{Outlet, Sender, channel};
+use zabra_service::Service;
+use zabra_tuning::{Host, Layout, Stage as Place};
+use zabra_wal::{RealDisk, Store};
+
+use crate::monitor::Monitor;
+use crate::shard::{Acceptor, Command, Gate, Shard, ShardParts, WordDesk, WordQueue};
+use bridge::Bridge;
+pub(crate) use error::Error;
+pub(crate) use handle::Handle;
+use ports::Ports;
+
+/// The batches of news that may wait for the service, per shard.
+const NEWS_PER_SHARD: usize = 4;
+/// The commands that may wait for one shard.
+const COMMANDS_PER_SHARD: usize = 256;
+/// The most that the unfinished requests of all clients may hold.
+const PARTIAL_FRAME_BYTES: usize = 512 << 20;
+/// An entry holds a request, its expanded ACLs and its share of the batch's tables.
+const ENTRY_BYTES_PER_REQUEST_BYTE: usize = 8;
+
+/// Runs a server until it is told to stop, or fails.
+pub(crate) fn run(config: Config) -> Result<(), Error> {
+    let config = Arc::new(config);
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let host = Host::detect();
+    let layout = Layout::plan(&host, &config.tuning)?;
+    let shard_count = u16::try_from(layout.shards()).expect("a layout has few shards");
+    let store = Store::open(Arc::new(RealDisk), settings::store_options(&config))
+        .map_err(zabra_engine::Error::from)?;
+    let ports = Ports::bind(&config)?;
+
+    let mut loops = Loops::new(layout, &config.tuning)?;
+    let gate = Gate::new(
+        config.clients.max_connections_per_address,
+        config.clients.max_connections,
+    );
+    let (desk, words) = WordDesk::new();
+    let (bridge, shards) = add_shards(&mut loops, &config, shard_count, &words, |shards| {
+        ports
+            .clients
+            .map(|listener| Acceptor::new(listener, Arc::clone(&gate), shards))
+    });
+    let hash_seed = getrandom::u64().map_err(io::Error::from)?;
+    let entropy = |bytes: &mut [u8]| {
+        getrandom::fill(bytes).expect("the kernel has given random bytes before")
+    };
+    let parts = Parts {
+        settings: config.engine.clone(),
+        machine: Service::new(
+            settings::service_settings(&config, &host, shard_count, hash_seed),
+            Box::new(entropy),
+        ),
+        store: store.clone(),
+        quorum_listeners: ports.quorum,
+        election_listeners: ports.election,
+        max_entry_bytes: config.clients.max_request_bytes * ENTRY_BYTES_PER_REQUEST_BYTE,
+    };
+    let engine = zabra_engine::start(parts, bridge, loops)?;
+
+    let handle = Handle {
+        engine: engine.handle(),
+        store,
+        gate,
+        shards: shards.clone(),
+    };
+    let monitor = match Monitor::start(Arc::clone(&config), handle.clone()) {
+        Ok(monitor) => monitor,
+        Err(error) => {
+            handle.stop();
+            engine.wait()?;
+            return Err(Error::Admin(error));
+        }
+    };
+    desk.open(&monitor, &shards)?;
+    if let Some(address) = &config.clients.address {
+        tracing::info!(
+            "server {} listens for clients on {address}",
+            config.engine.id
+        );
+    }
+    zabra_tuning::spawn_background("signals", move || {
+        signals.forever().next();
+        tracing::info!("stopping on request");
+        handle.stop();
+    })?;
+    Ok(engine.wait()?)
+}
+
+/// Puts the client shards on their loops. The first gets the acceptor.
+fn add_shards(
+    loops: &mut Loops,
+    config: &Config,
+    count: u16,
+    words: &WordQueue,
+    acceptor: impl FnOnce(Vec<Sender<Command>>) -> Option<Acceptor>,
+) -> (Bridge, Vec<Sender<Command>>) {
+    let broadcast = loops.waker(Place::Broadcast).clone();
+    let places = (0..count).map(|number| Place::Shard(number.into()));
+    let (senders, receivers): (Vec<_>, Vec<_>) = places
+        .clone()
+        .map(|place| channel(COMMANDS_PER_SHARD, loops.waker(place)))
+        .unzip();
+    let (to_service, news) = channel(NEWS_PER_SHARD * usize::from(count), &broadcast);
+    let mut acceptor = acceptor(senders.clone());
+    for ((number, place), commands) in (0..).zip(places).zip(receivers) {
+        let parts = ShardParts {
+            number,
+            acceptor: acceptor.take(),
+            commands,
+            service: Outlet::new(to_service.clone(), loops.waker(place)),
+            words: words.clone(),
+            max_frame_bytes: config.clients.max_request_bytes,
+            max_partial_bytes: (PARTIAL_FRAME_BYTES / usize::from(count))
+                .max(2 * config.clients.max_request_bytes),
+        };
+        loops.add(place, Shard::new(parts));
+    }
+    (Bridge::new(news, &senders, broadcast), senders)
+}
