@@ -144,23 +144,23 @@ impl Loop {
             stage.start(&mut reactor, Owner(owner))?;
         }
         let mut counted_calls = 0;
-        while !shared.is_halted() {
+        loop {
+            let deadline = self.poll_until_quiet(&mut reactor)?;
+            // Checked after the polls, which clear the notification that came with a halt.
             let stop_at = shared.left_at.get().map(|at| *at + LINGER);
-            if stop_at.is_some_and(|at| zabra_reactor::now() >= at) {
-                break;
+            if shared.is_halted() || stop_at.is_some_and(|at| zabra_reactor::now() >= at) {
+                return Ok(());
             }
-            self.turn(&mut reactor, stop_at)?;
+            self.wait_and_dispatch(&mut reactor, deadline.into_iter().chain(stop_at).min())?;
             count_calls(&reactor, &mut counted_calls, &shared.system_calls);
         }
-        Ok(())
     }
 
-    fn turn(&mut self, reactor: &mut Reactor, stop_at: Option<Duration>) -> io::Result<()> {
-        let deadline = self
-            .poll_until_quiet(reactor)?
-            .into_iter()
-            .chain(stop_at)
-            .min();
+    fn wait_and_dispatch(
+        &mut self,
+        reactor: &mut Reactor,
+        deadline: Option<Duration>,
+    ) -> io::Result<()> {
         reactor.wait(deadline.map(|deadline| deadline.saturating_sub(zabra_reactor::now())))?;
         let now = now();
         reactor.dispatch(|reactor, owner, event| {
