@@ -8,8 +8,8 @@ use std::{fmt, io};
 /// How a write is made durable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
-    /// One write that returns once it is durable, as with `O_DSYNC`.
-    SyncedWrite,
+    /// One write, which is durable only if the file was opened with `O_DSYNC`.
+    AsOpened,
     /// A write, then `fdatasync`.
     WriteThenFlush,
 }

@@ -101,7 +101,7 @@ impl<M: StateMachine> Stage for Log<M> {
                     let write = Flushing(write, now.monotonic);
                     reactor.write_file(
                         self.state.owner,
-                        FileWrite::new(file, offset, write, Durability::SyncedWrite),
+                        FileWrite::new(file, offset, write, Durability::AsOpened),
                     );
                 }
                 Step::Blocking(job) => self.blocking.submit(job),

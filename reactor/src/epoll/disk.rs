@@ -1,10 +1,10 @@
 //! The thread that writes files, which epoll cannot wait for.
 
-use std::io::{self, IoSlice};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::thread::{self, JoinHandle};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
-use rustix::io::{ReadWriteFlags, pwritev2, retry_on_intr};
 
 use crate::{Durability, FileWrite, Owner, Waker, Written};
 
@@ -22,8 +22,8 @@ impl Disk {
         let thread = thread::Builder::new()
             .name("zabra-disk".into())
             .spawn(move || {
-                for (owner, mut write) in requested {
-                    let result = perform(&mut write);
+                for (owner, write) in requested {
+                    let result = perform(&write);
                     if finished.send((owner, write.finish(result))).is_ok() {
                         waker.wake();
                     }
@@ -53,23 +53,11 @@ impl Drop for Disk {
     }
 }
 
-fn perform(write: &mut FileWrite) -> io::Result<()> {
-    let is_synced = write.durability == Durability::SyncedWrite;
-    let flags = if is_synced {
-        ReadWriteFlags::DSYNC
-    } else {
-        ReadWriteFlags::empty()
-    };
-    loop {
-        let (offset, bytes) = write.remaining();
-        let count =
-            retry_on_intr(|| pwritev2(&*write.file, &[IoSlice::new(bytes)], offset, flags))?;
-        if write.advance(count)? {
-            return if is_synced {
-                Ok(())
-            } else {
-                write.file.sync_data()
-            };
-        }
+fn perform(write: &FileWrite) -> io::Result<()> {
+    let (offset, bytes) = write.remaining();
+    write.file.write_all_at(bytes, offset)?;
+    match write.durability {
+        Durability::AsOpened => Ok(()),
+        Durability::WriteThenFlush => write.file.sync_data(),
     }
 }

@@ -68,7 +68,7 @@ impl Operation {
                 let length = bytes.len().min(MAX_WRITE_BYTES) as u32;
                 let write = opcode::Write::new(file, bytes.as_ptr(), length).offset(offset);
                 match work.write.durability {
-                    Durability::SyncedWrite => (write.rw_flags(libc::RWF_DSYNC).build(), None),
+                    Durability::AsOpened => (write.build(), None),
                     Durability::WriteThenFlush => {
                         let flush = opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC);
                         (write.build(), Some(flush.build()))
