@@ -17,3 +17,4 @@ pub use loops::{Loops, Stage, now};
 pub use stages::broadcast::Hook;
 pub use start::{Engine, Parts, start};
 pub use zabra_zab::*;
+pub use {bytes::Bytes, zabra_reactor as reactor, zabra_tuning as tuning, zabra_wal as wal};
