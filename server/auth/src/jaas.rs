@@ -35,33 +35,13 @@ pub struct JaasError {
 }
 
 impl Jaas {
-    /// The size of the largest file that is read.
-    pub const MAX_BYTES: usize = 4 << 20;
-
-    /// Parses a file's bytes.
-    pub fn parse(bytes: &[u8]) -> Result<Jaas, JaasError> {
-        let error_at = |offset: usize, problem| {
-            let line = 1 + bytes[..offset]
-                .iter()
-                .filter(|&&byte| byte == b'\n')
-                .count();
+    /// Parses a file's text.
+    pub fn parse(text: &str) -> Result<Jaas, JaasError> {
+        let mut parser = Parser { rest: text };
+        parser.file().map_err(|problem| {
+            let line = 1 + text[..text.len() - parser.rest.len()].matches('\n').count();
             JaasError { line, problem }
-        };
-        if bytes.len() > Jaas::MAX_BYTES {
-            return Err(error_at(Jaas::MAX_BYTES, "the file is larger than 4 MiB"));
-        }
-        let text = str::from_utf8(bytes).map_err(|error| {
-            error_at(
-                error.valid_up_to(),
-                "the file is not UTF-8; save it as such",
-            )
-        })?;
-        let mut parser = Parser {
-            rest: text.trim_start_matches('\u{feff}'),
-        };
-        parser
-            .file()
-            .map_err(|problem| error_at(text.len() - parser.rest.len(), problem))
+        })
     }
 
     /// The modules of a section.
@@ -149,6 +129,10 @@ impl Parser<'_> {
         loop {
             text.push(match letters.next().ok_or(UNCLOSED)? {
                 '\n' | '\r' => return Err(UNCLOSED),
+                // Many passwords would decode to the same text.
+                char::REPLACEMENT_CHARACTER => {
+                    return Err("the file is not UTF-8; save it as such");
+                }
                 letter if letter == quote => break,
                 '\\' => unescape(&mut letters).ok_or(UNCLOSED)?,
                 letter => letter,

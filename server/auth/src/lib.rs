@@ -13,6 +13,6 @@ mod names;
 
 pub use exchange::{ClientExchange, Failure, ServerExchange, Step};
 pub use jaas::{Jaas, JaasError, Module};
-pub use kerberos::default_realm;
+pub use kerberos::{default_realm, use_krb5_conf};
 pub use login::{Acceptor, Audience, Initiator};
 pub use names::{NameMapping, Principal, Rules};

@@ -127,7 +127,7 @@ impl Rule {
         })
     }
 
-    fn apply(&self, principal: Principal<'_>, default_realm: &str) -> Option<String> {
+    fn apply(&self, principal: Principal<'_>, default_realm: Option<&str>) -> Option<String> {
         let Rule::Custom {
             components,
             format,
@@ -135,7 +135,7 @@ impl Rule {
             substitution,
         } = self
         else {
-            return (principal.realm == default_realm).then(|| principal.service.to_owned());
+            return (Some(principal.realm) == default_realm).then(|| principal.service.to_owned());
         };
         let parts: Vec<&str> = [principal.realm, principal.service]
             .into_iter()
@@ -179,7 +179,7 @@ pub struct NameMapping {
     /// The rules that give the short name.
     pub rules: Rules,
     /// The realm that the rule `DEFAULT` accepts.
-    pub default_realm: String,
+    pub default_realm: Option<String>,
     /// `kerberos.removeHostFromPrincipal`.
     pub remove_host: bool,
     /// `kerberos.removeRealmFromPrincipal`.
@@ -195,7 +195,7 @@ impl NameMapping {
                 .rules
                 .0
                 .iter()
-                .find_map(|rule| rule.apply(principal, &self.default_realm))?;
+                .find_map(|rule| rule.apply(principal, self.default_realm.as_deref()))?;
             if identity.contains(['/', '@']) {
                 return None;
             }

@@ -348,3 +348,18 @@ impl Drop for Context {
         unsafe { (self.gss.gss_delete_sec_context)(&mut 0, &mut self.handle, null_mut()) };
     }
 }
+
+/// Has the library read this `krb5.conf`. It looks only in the environment, so this must come
+/// before the process has a second thread.
+pub fn use_krb5_conf(path: &std::path::Path) -> Result<(), Failure> {
+    std::fs::File::open(path)
+        .map_err(|error| Failure::new(format!("cannot read {path:?}: {error}")))?;
+    if !std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
+        return Err(Failure::new(
+            "cannot be applied here; set KRB5_CONFIG in the environment instead",
+        ));
+    }
+    // SAFETY: there is no other thread that could be reading the environment.
+    unsafe { std::env::set_var("KRB5_CONFIG", path) };
+    Ok(())
+}

@@ -5,8 +5,8 @@ mod library;
 use std::ffi::CString;
 use std::sync::Arc;
 
-pub use library::default_realm;
 use library::{Context, Usage};
+pub use library::{default_realm, use_krb5_conf};
 
 use crate::{ClientExchange, Failure, Module, ServerExchange, Step};
 

@@ -7,17 +7,13 @@ const MODULE: &str = "org.apache.zookeeper.server.auth.DigestLoginModule require
 fn acceptor() -> Acceptor {
     let text =
         format!(r#"S {{ {MODULE} user_alice=secret user_super=old "user_z\"oë,"="pä✓"; }};"#);
-    let jaas = Jaas::parse(text.as_bytes()).unwrap();
+    let jaas = Jaas::parse(&text).unwrap();
     Acceptor::new(jaas.section("S").unwrap(), Audience::Clients, Some("new")).unwrap()
 }
 
 fn initiator(user: &str, password: &str, audience: Audience) -> Initiator {
     let text = format!("C {{ {MODULE} username='{user}' password='{password}'; }};");
-    Initiator::new(
-        Jaas::parse(text.as_bytes()).unwrap().section("C").unwrap(),
-        audience,
-    )
-    .unwrap()
+    Initiator::new(Jaas::parse(&text).unwrap().section("C").unwrap(), audience).unwrap()
 }
 
 /// An exchange up to the client's response, which the server has not seen yet.

@@ -5,7 +5,7 @@ use zabra_auth::{NameMapping, Rules};
 fn mapping(rules: &str, remove_host: bool, remove_realm: bool) -> NameMapping {
     NameMapping {
         rules: rules.parse().unwrap(),
-        default_realm: "HOME".into(),
+        default_realm: Some("HOME".into()),
         remove_host,
         remove_realm,
     }
