@@ -1,0 +1,173 @@
+//! Sessions through elections, partitions and the server's other modes.
+
+use std::time::Duration;
+
+use zabra_jute::CreateMode::{Ephemeral, Persistent};
+use zabra_jute::{ConnectRequest, Create, CreateMode, ErrorCode, OpCode, Request};
+use zabra_service::{Availability, Settings};
+use zabra_sim::Shape;
+
+use crate::script::{MOMENT, Script, TIMEOUT, create, get, set};
+use crate::wire::Credentials;
+use crate::world::hello;
+
+#[test]
+fn writes_and_a_handshake_wait_out_an_election() {
+    let mut script = Script::new();
+    let host = script.followers[0];
+    let (link, _) = script.open(host);
+    script.must(link, create("/a", Persistent));
+    (0..10).for_each(|_| script.send(link, set("/a", b"")));
+    script.cluster.power_loss(script.leader);
+    script.cluster.run_for(Duration::from_millis(300));
+    script.open(host);
+    (0..10).for_each(|_| assert_eq!(script.next(link).error(), None));
+    assert_eq!(script.must(link, get("/a", false)).data().1.version, 10);
+}
+
+#[test]
+fn a_cut_off_server_goes_silent_and_then_closes() {
+    let mut script = Script::new();
+    let host = script.followers[0];
+    let (link, _) = script.open(host);
+    script.cluster.isolate(&[host]);
+    let cut_at = script.cluster.time();
+    script.cluster.run_for(TIMEOUT / 8);
+    script.must(link, Request::Ping);
+    script.cluster.run_for(TIMEOUT / 8 + MOMENT);
+    script.send(link, Request::Ping);
+    assert!(script.closes(link));
+    assert!(script.cluster.time() - cut_at <= TIMEOUT / 2 + 3 * MOMENT);
+    assert_eq!(
+        script.service(host).summary().availability,
+        Availability::NotServing
+    );
+}
+
+#[test]
+fn a_silent_session_expires_on_time() {
+    let mut script = Script::new();
+    let (link, session) = script.open(script.followers[0]);
+    script.must(link, create("/lock", Ephemeral));
+    script.cluster.run_for(TIMEOUT - MOMENT);
+    assert!(script.exists(script.leader, "/lock"));
+    script.cluster.run_for(4 * MOMENT);
+    assert!(!script.exists(script.leader, "/lock"));
+    assert!(script.closes(link));
+    assert_eq!(script.resume(script.leader, &session), None);
+}
+
+#[test]
+fn a_wrong_password_disturbs_nobody() {
+    let mut script = Script::new();
+    let (link, session) = script.open(script.leader);
+    let forged = Credentials {
+        password: [7; 16],
+        ..session
+    };
+    for server in script.cluster.shape.servers() {
+        assert_eq!(script.resume(server, &forged), None);
+    }
+    script.must(link, create("/mine", Ephemeral));
+}
+
+#[test]
+fn a_local_session_takes_no_zxid_and_resumes_only_on_its_server() {
+    let mut script = Script::with(
+        Settings {
+            local_sessions: true,
+            ..Settings::default()
+        },
+        Shape::new(3, 0),
+    );
+    let (host, before) = (script.followers[0], script.cluster.committed());
+    let (old, session) = script.open(host);
+    let link = script.resume(host, &session).unwrap();
+    assert!(script.closes(old));
+    assert_eq!(script.cluster.committed(), before);
+    script.must(link, create("/plain", Persistent));
+    assert_eq!(
+        script.call(link, create("/lock", Ephemeral)).error(),
+        Some(ErrorCode::EphemeralOnLocalSession)
+    );
+    assert_eq!(script.resume(script.leader, &session), None);
+    assert!(script.closes(link));
+    assert_eq!(script.service(host).summary().local_sessions, 0);
+}
+
+#[test]
+fn read_only_mode_serves_willing_clients_until_a_leader_is_back() {
+    let settings = Settings {
+        read_only_after: Some(Duration::from_secs(2)),
+        ..Settings::default()
+    };
+    let mut script = Script::with(settings, Shape::new(3, 0));
+    let host = script.followers[0];
+    let (link, _) = script.open(host);
+    script.must(link, create("/a", Persistent));
+    script.cluster.isolate(&[host]);
+    script.cluster.run_for(TIMEOUT);
+    let unwilling = script.world().dial(host, hello(None, 0, TIMEOUT));
+    assert!(script.closes(unwilling));
+    let (link, _) = script.shake_hands(
+        host,
+        ConnectRequest {
+            read_only: Some(true),
+            ..hello(None, 0, TIMEOUT)
+        },
+    );
+    script.must(link, get("/a", false));
+    for refused in [set("/a", b""), Request::Sync { path: Some(b"/") }] {
+        assert_eq!(
+            script.call(link, refused).error(),
+            Some(ErrorCode::NotReadOnly)
+        );
+    }
+    script.keep_alive(link, TIMEOUT * 2);
+    script.cluster.heal();
+    assert!(script.closes(link));
+    assert_ne!(
+        script.service(host).summary().availability,
+        Availability::ReadOnly
+    );
+}
+
+#[test]
+fn a_leader_that_does_not_serve_refuses_clients() {
+    let mut script = Script::with(
+        Settings {
+            leader_serves: false,
+            ..Settings::default()
+        },
+        Shape::new(3, 0),
+    );
+    let refused = script.cluster.workload.dial(script.leader, hello(None, 0, TIMEOUT));
+    assert!(script.closes(refused));
+    script.open(script.followers[0]);
+}
+
+#[test]
+fn the_leader_reaps_spent_containers_within_its_rate() {
+    let settings = Settings {
+        reap_interval: 2 * MOMENT,
+        reaps_per_minute: 2,
+        ..Settings::default()
+    };
+    let mut script = Script::with(settings, Shape::new(3, 0));
+    let (link, _) = script.open(script.followers[0]);
+    for path in ["/a", "/b", "/c"] {
+        let container = Create::new(path.as_bytes(), b"", CreateMode::Container);
+        script.must(
+            link,
+            Request::Create(Create {
+                opcode: OpCode::CreateContainer,
+                ..container
+            }),
+        );
+        script.must(link, create(&format!("{path}/child"), Ephemeral));
+    }
+    script.cluster.run_for(TIMEOUT * 2);
+    assert_eq!(script.tree(script.leader).counters().reapable, 1);
+    script.cluster.run_for(Duration::from_secs(60));
+    assert_eq!(script.tree(script.leader).counters().reapable, 0);
+}
