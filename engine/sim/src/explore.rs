@@ -73,9 +73,10 @@ pub fn explore<W: Workload>(
     }
 }
 
-/// A random smallest quorum of servers whose disks can be believed.
+/// A random smallest quorum of servers whose disks can be believed, if the membership is fixed.
 fn sound_quorum<W: Workload>(cluster: &Cluster<W>, rng: &mut Rng) -> Option<Vec<ServerId>> {
-    let membership = &cluster.shape.settings.membership;
+    let settings = Some(&cluster.shape.settings).filter(|it| !it.reconfig_enabled)?;
+    let membership = &settings.membership;
     let mut sound: Vec<_> = membership.voters().map(|voter| voter.id).collect();
     sound.retain(|id| cluster.checks.durability.is_sound(*id));
     rng.shuffle(&mut sound);
@@ -108,7 +109,7 @@ fn demand<W: Workload>(
     let mut states = String::new();
     for id in cluster.shape.servers() {
         let report = cluster.node(id).map(|node| node.report());
-        let state = report.map(|r| (r.status.role, r.status.phase, r.last_logged, r.epochs));
+        let state = report.map(|r| (r.status.role, r.status.applied, r.last_logged, r.epochs));
         write!(states, "\n  {id}: {state:?}").expect("a string takes any text");
     }
     panic!("{group:?} are healed but do not {goal}:{states}");

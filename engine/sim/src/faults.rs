@@ -246,8 +246,10 @@ impl Faults {
     }
 }
 
-/// Lost and damaged disks stay a minority until they are repaired.
+/// Lost and damaged disks stay a minority until they are repaired. A wiped server knows only the
+/// membership in its file, so no disk is lost while that may be out of date.
 fn can_lose_disk<W: Workload>(cluster: &Cluster<W>, id: ServerId) -> bool {
     let is_sound = |other| other != id && cluster.checks.durability.is_sound(other);
-    cluster.shape.settings.membership.is_quorum(is_sound)
+    let settings = &cluster.shape.settings;
+    !settings.reconfig_enabled && settings.membership.is_quorum(is_sound)
 }

@@ -40,7 +40,7 @@ fn main() {
     while seeds < arguments.count && limit.is_none_or(|limit| start.elapsed() < limit) {
         let seed = arguments.first.wrapping_add(seeds);
         SEED.store(seed, Ordering::Relaxed);
-        let outcome = explore(seed, |rng, _| JournalClients::random(rng));
+        let outcome = explore(seed, JournalClients::random);
         seeds += 1;
         faults += outcome.faults;
         leaders += outcome.leaders;

@@ -1,9 +1,10 @@
 //! There is one history: one payload and one state per zxid, and what is applied is never undone.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use zabra_types::Record;
-use zabra_zab::{Epoch, ServerId, Status, Zxid};
+use zabra_zab::{Epoch, Membership, ServerId, Status, Zxid};
 
 use super::Stored;
 
@@ -17,15 +18,27 @@ struct Batch {
 }
 
 /// Every batch ever logged, as a tree with one committed branch.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct History {
     batches: BTreeMap<Zxid, Batch>,
     digests: BTreeMap<Zxid, u64>,
     tip: Zxid,
+    /// As of the tip.
+    membership: Arc<Membership>,
     pub(crate) committed_batches: u64,
 }
 
 impl History {
+    pub(super) fn new(membership: Membership) -> History {
+        History {
+            batches: BTreeMap::new(),
+            digests: BTreeMap::new(),
+            tip: Zxid::ZERO,
+            membership: Arc::new(membership),
+            committed_batches: 0,
+        }
+    }
+
     pub(crate) fn tip(&self) -> Zxid {
         self.tip
     }
@@ -90,10 +103,12 @@ impl History {
         let mut end = applied;
         while end > tip {
             let batch = self.batches.get_mut(&end).expect("it was logged");
+            let has_stored = |voter: ServerId| batch.stored_by >> voter.0 & 1 == 1;
+            // The batch that changes the membership needs the old quorum and the new.
+            let (old, new) = (&self.membership, &status.membership);
             assert!(
-                status
-                    .membership
-                    .is_quorum(|voter| batch.stored_by >> voter.0 & 1 == 1),
+                (end > new.version || old.is_quorum(has_stored))
+                    && (end < new.version || new.is_quorum(has_stored)),
                 "server {id} applies {end:?} before a quorum has flushed it"
             );
             batch.committed_in = Some(epoch);
@@ -104,7 +119,9 @@ impl History {
             self.is_committed(end) && (applied <= tip || end == tip),
             "server {id} applies {applied:?}, off the history that leads to {tip:?}"
         );
-        self.tip = tip.max(applied);
+        if applied > tip {
+            (self.tip, self.membership) = (applied, status.membership.clone());
+        }
         let known = *self.digests.entry(applied).or_insert(digest);
         assert_eq!(
             digest, known,

@@ -28,7 +28,7 @@ pub(crate) struct Checks {
 impl Checks {
     pub(crate) fn new(shape: &Shape) -> Checks {
         Checks {
-            history: History::default(),
+            history: History::new(shape.settings.membership.clone()),
             durability: Durability::new(shape.servers().len()),
             leadership: Leadership::default(),
             bounds: Bounds::new(&shape.settings),

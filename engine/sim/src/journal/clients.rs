@@ -7,9 +7,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use zabra_zab::{Confirmation, ServerId, Settings, Zxid};
 
-use super::{Journal, Notice, RequestId};
+use super::{Journal, Notice, Request};
 use crate::shape::pick;
-use crate::{Scene, Turn, Workload};
+use crate::{Scene, Shape, Turn, Workload};
 
 /// Clients wait once a server has this many of their writes to take.
 const BACKLOG: u64 = 12;
@@ -19,8 +19,10 @@ const BACKLOG: u64 = 12;
 struct Desk {
     unsent_writes: u64,
     wants_confirmation: bool,
+    /// The voters that the next write asks for.
+    next_voters: u32,
     /// The last request submitted; stream zero before the first.
-    submitted: RequestId,
+    submitted: Request,
     answered: u64,
     /// Each with what had been applied anywhere when it was requested.
     confirmations: VecDeque<(Confirmation, Zxid)>,
@@ -31,6 +33,8 @@ struct Desk {
 pub struct JournalClients {
     /// The longest pause between their random actions. Without one they act only when told to.
     pause: Option<Duration>,
+    /// One random action in this many asks for other voters.
+    reconfig_odds: Option<u32>,
     desks: BTreeMap<ServerId, Desk>,
     /// The last sequence number applied from each stream, from stream 1 on.
     streams: Vec<u64>,
@@ -42,9 +46,11 @@ pub struct JournalClients {
 }
 
 impl JournalClients {
-    /// Clients that act by themselves, at a random pace.
-    pub fn random(rng: &mut Rng) -> JournalClients {
+    /// Clients that act by themselves, at a random pace. Some turn reconfiguration on, and use it.
+    pub fn random(rng: &mut Rng, shape: &mut Shape) -> JournalClients {
+        shape.settings.reconfig_enabled = rng.u8(..4) == 0;
         JournalClients {
+            reconfig_odds: (shape.settings.reconfig_enabled).then(|| pick(rng, &[4, 20])),
             pause: Some(Duration::from_millis(pick(rng, &[40, 100, 100, 400]))),
             ..JournalClients::default()
         }
@@ -53,6 +59,12 @@ impl JournalClients {
     /// Gives a running server writes to take in its next turn.
     pub fn write(&mut self, server: ServerId, count: u64) {
         self.desk(server).unsent_writes += count;
+    }
+
+    /// Gives a running server a write that makes exactly `voters` the members.
+    pub fn reconfigure(&mut self, server: ServerId, voters: &[ServerId]) {
+        self.desk(server).next_voters = voters.iter().map(|id| 1 << id.0).sum();
+        self.write(server, 1);
     }
 
     /// Has a running server ask for a confirmation in its next turn.
@@ -112,6 +124,14 @@ impl Workload for JournalClients {
             return Duration::from_secs(3600);
         };
         if let Some(&server) = scene.rng.choice(scene.running) {
+            if self
+                .reconfig_odds
+                .is_some_and(|odds| scene.rng.u32(..odds) == 0)
+            {
+                let mut voters = scene.running.to_vec();
+                voters.retain(|_| scene.rng.u8(..3) > 0);
+                self.reconfigure(server, &voters);
+            }
             let desk = self.desk(server);
             desk.wants_confirmation |= scene.rng.u8(..3) == 0;
             desk.unsent_writes =
@@ -133,6 +153,7 @@ impl Workload for JournalClients {
             }
             desk.unsent_writes -= 1;
             desk.submitted.sequence += 1;
+            desk.submitted.voters = std::mem::take(&mut desk.next_voters);
             let padding = pick(turn.rng, &[0, 0, 0, 0, 30, 30, 200, 1100]);
             context.submit(|bytes| desk.submitted.write(padding, bytes));
         }

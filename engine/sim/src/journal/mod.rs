@@ -5,7 +5,9 @@ mod clients;
 use std::collections::VecDeque;
 
 use bytes::{Buf, BufMut, Bytes};
-use zabra_zab::{Committed, Context, Malformed, Preparing, StateMachine, Zxid};
+use zabra_zab::{
+    Committed, Context, Malformed, Member, Membership, Preparing, ServerId, StateMachine, Zxid,
+};
 
 use crate::agenda::mix;
 pub use clients::JournalClients;
@@ -15,26 +17,41 @@ const DIGESTS_KEPT: usize = 40;
 /// The leader adds an entry of its own after this many others.
 const DECISION_INTERVAL: u64 = 23;
 
-/// Names a request: its place in the stream of one origin. Stream zero is a leader's decision.
+/// A request, named by its place in the stream of one origin. Stream zero is a leader's decision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct RequestId {
+struct Request {
     stream: u64,
     sequence: u64,
+    /// If not zero, it asks for the membership in which the servers with these bits vote.
+    voters: u32,
 }
 
-impl RequestId {
+impl Request {
     fn write(self, padding: usize, bytes: &mut Vec<u8>) {
         bytes.put_u64_le(self.stream);
         bytes.put_u64_le(self.sequence);
+        bytes.put_u32_le(self.voters);
         bytes.put_u32_le(padding as u32);
         bytes.put_bytes(0xab, padding);
     }
 
-    fn read(bytes: &mut &[u8]) -> RequestId {
+    fn read(bytes: &mut &[u8]) -> Request {
         let (stream, sequence) = (bytes.get_u64_le(), bytes.get_u64_le());
-        let padding = bytes.get_u32_le();
+        let (voters, padding) = (bytes.get_u32_le(), bytes.get_u32_le());
         bytes.advance(padding as usize);
-        RequestId { stream, sequence }
+        Request {
+            stream,
+            sequence,
+            voters,
+        }
+    }
+
+    fn membership(self) -> Option<Membership> {
+        let ids = (1..u64::from(u32::BITS)).filter(|id| self.voters >> id & 1 == 1);
+        (self.voters != 0).then(|| Membership {
+            version: Zxid::ZERO,
+            members: ids.map(ServerId).map(Member::participant).collect(),
+        })
     }
 
     fn digest_after(self, before: u64, zxid: Zxid) -> u64 {
@@ -49,7 +66,7 @@ impl RequestId {
 enum Notice {
     Applied {
         zxid: Zxid,
-        request: RequestId,
+        request: Request,
         is_local: bool,
     },
     Restored,
@@ -74,7 +91,11 @@ impl StateMachine for Journal {
 
     fn prepare(&mut self, request: &[u8], preparing: &mut Preparing<'_>) {
         let before = self.foreseen.unwrap_or(self.digest());
-        let after = RequestId::read(&mut &*request).digest_after(before, preparing.zxid);
+        let parsed = Request::read(&mut &*request);
+        if let Some(Err(refusal)) = parsed.membership().map(|next| preparing.reconfigure(next)) {
+            tracing::debug!("{refusal}");
+        }
+        let after = parsed.digest_after(before, preparing.zxid);
         self.foreseen = Some(after);
         self.open.put_slice(request);
         self.open.put_u64_le(after);
@@ -101,7 +122,7 @@ impl StateMachine for Journal {
         let (mut rest, mut zxid) = (&entries[..], batch.first_zxid);
         for run in batch.runs {
             for _ in 0..run.count {
-                let request = RequestId::read(&mut rest);
+                let request = Request::read(&mut rest);
                 let digest = request.digest_after(self.digest(), zxid);
                 assert_eq!(
                     digest,
@@ -162,7 +183,7 @@ impl StateMachine for Journal {
             && let Some(leading) = context.leading()
         {
             self.since_decision = 0;
-            leading.decide(|bytes| RequestId::default().write(0, bytes));
+            leading.decide(|bytes| Request::default().write(0, bytes));
         }
     }
 }

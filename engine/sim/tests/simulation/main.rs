@@ -6,6 +6,7 @@ mod blank;
 mod catch_up;
 mod elections;
 mod epochs;
+mod membership;
 mod script;
 mod seeds;
 mod storage;

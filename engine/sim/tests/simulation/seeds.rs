@@ -4,7 +4,7 @@ use zabra_sim::{JournalClients, Outcome, explore};
 
 fn run(seed: u64) -> Outcome {
     println!("seed {seed}");
-    explore(seed, |rng, _| JournalClients::random(rng))
+    explore(seed, JournalClients::random)
 }
 
 #[test]

@@ -1,0 +1,127 @@
+//! Changes of membership.
+
+use zabra_sim::Shape;
+use zabra_zab::{MemberRole, Message, Role, ServerId};
+
+use crate::script::*;
+
+const FIVE: [ServerId; 5] = [A, B, C, D, E];
+
+/// `A`, `B` and `C` vote, `C` leads, and `D` and `E` observe.
+fn reconfigurable(seed: u64) -> Script {
+    let mut shape = Shape::new(3, 2);
+    shape.settings.reconfig_enabled = true;
+    let mut script = Script::serving(shape, seed);
+    script.run_for(MOMENT);
+    script
+}
+
+fn reconfigure(script: &mut Script, voters: &[ServerId]) {
+    let leader = script.leader().unwrap();
+    script.workload.reconfigure(leader, voters);
+    script.write(leader, 0);
+}
+
+fn voters(script: &Script, id: ServerId) -> Vec<ServerId> {
+    let membership = script.report(id).status.membership;
+    membership.voters().map(|voter| voter.id).collect()
+}
+
+#[test]
+fn scenario_37_a_pending_change_needs_both_quorums_and_outlives_its_leader() {
+    for silent in [[A, B], [D, E]] {
+        let mut script = reconfigurable(0);
+        for id in silent {
+            script.hold(id, C, |it| matches!(it, Message::Ack(_)));
+        }
+        reconfigure(&mut script, &[C, D, E]);
+        script.write(C, 1);
+        assert_eq!(script.committed(), zxid(1, 1));
+        script.until(|it| it.node(C).unwrap().status().role != Role::Leading);
+        script.kill(C);
+        script.heal();
+        script.settle(&[A, B, D, E]);
+        assert_eq!(voters(&script, A), [C, D, E]);
+        assert_eq!(script.committed(), zxid(1, 3));
+    }
+}
+
+#[test]
+fn scenario_38_a_change_reaches_a_joiner_between_newleader_and_uptodate() {
+    let mut script = reconfigurable(0);
+    script.kill(A);
+    script.forget_messages();
+    script.hold(A, C, |it| *it == Message::AckNewLeader);
+    script.start(A);
+    script.until_sent(A, |it| *it == Message::AckNewLeader);
+    reconfigure(&mut script, &[A, C, D]);
+    assert!(!script.report(A).status.is_serving());
+    assert_eq!(voters(&script, A), [A, C, D]);
+    script.heal();
+    script.settle(&FIVE);
+    script.restart_alone(A);
+    assert_eq!(voters(&script, A), [A, C, D]);
+}
+
+#[test]
+fn scenario_39_empty_joiners_do_not_form_their_own_ensemble() {
+    let mut script = Script::serving(Shape::new(1, 2), 0);
+    script.wipe(B);
+    script.wipe(C);
+    script.shape.settings.membership = Shape::new(3, 0).settings.membership;
+    script.launch(&ALL);
+    assert_eq!((script.leader(), script.committed()), (Some(A), zxid(1, 1)));
+}
+
+#[test]
+fn scenario_40_a_voter_is_added_by_editing_files_one_server_at_a_time() {
+    let mut script = Script::serving(Shape::new(3, 1), 0);
+    script.shape.settings.membership.members[3].role = MemberRole::Participant;
+    for id in [D, A, B, C] {
+        script.kill(id);
+        script.launch(&[A, B, C, D]);
+        script.commit(id, 1);
+        script.run_for(MOMENT);
+    }
+    assert_eq!(script.leader(), Some(D));
+    assert_eq!(voters(&script, A), [A, B, C, D]);
+}
+
+#[test]
+fn a_server_that_missed_a_change_finds_a_leader_it_never_knew_as_a_voter() {
+    let mut script = reconfigurable(0);
+    script.kill(A);
+    reconfigure(&mut script, &[D, E]);
+    script.until(|it| it.leader() == Some(E));
+    script.launch(&FIVE);
+    assert_eq!(voters(&script, A), [D, E]);
+}
+
+#[test]
+fn a_server_that_missed_its_promotion_still_votes() {
+    let mut script = reconfigurable(0);
+    script.hold(C, E, is_proposal);
+    reconfigure(&mut script, &[C, D, E]);
+    ALL.iter().for_each(|id| script.kill(*id));
+    script.reset_links(E, 1.0);
+    script.run_for(SECOND);
+    script.settle(&[D, E]);
+    assert_eq!(script.leader(), Some(D));
+}
+
+#[test]
+fn new_voters_learn_of_the_commit_from_those_that_have_left() {
+    let mut script = reconfigurable(0);
+    for id in [D, E] {
+        script.hold(C, id, |it| *it == Message::Commit(zxid(1, 2)));
+    }
+    script.workload.reconfigure(C, &[D, E]);
+    script.wake(C);
+    script.until(|it| it.node(A).unwrap().status().applied == zxid(1, 2));
+    assert_eq!(
+        (voters(&script, A), voters(&script, D)),
+        (vec![D, E], ALL.to_vec())
+    );
+    script.settle(&FIVE);
+    script.commit(A, 1);
+}
