@@ -53,6 +53,8 @@ pub struct Leading {
     ticks: u32,
     heard: BTreeMap<Origin, u32>,
     pub(crate) decisions: OpenBundle,
+    /// What a server must have applied before its lease is renewed, besides the decisions.
+    pub(crate) owed: BTreeMap<ServerId, Zxid>,
 }
 
 impl Leading {
@@ -79,6 +81,11 @@ impl Leading {
         let ticks = self.ticks - self.heard.get(&origin).copied().unwrap_or_default();
         // The first of those ticks may have followed at once.
         self.heartbeat * ticks.saturating_sub(1)
+    }
+
+    /// Renews no lease of `server` until it has applied `zxid`, an entry that took something from it.
+    pub fn renew_only_after(&mut self, server: ServerId, zxid: Zxid) {
+        self.owed.insert(server, zxid);
     }
 
     /// Submits a request that holds only under this leadership: if that ends before the entry is

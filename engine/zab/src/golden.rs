@@ -131,8 +131,10 @@ fn notification() -> Notification {
             accepted: Epoch(6),
             standing: Standing::Blank,
             preferred: true,
+            membership: EARLY,
             ensemble: Some(0xe5),
         },
+        memberships: trailer().membership.into_iter().collect(),
         ballot: Ballot {
             hears: vec![ServerId(7)],
             voting: true,

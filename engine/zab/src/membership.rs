@@ -115,6 +115,26 @@ impl Quorums {
         }
     }
 
+    /// The version of the committed membership.
+    pub(crate) fn version(&self) -> Zxid {
+        self.committed.version
+    }
+
+    /// Takes a peer's word that the pending membership of this version, if any, is committed.
+    pub(crate) fn note_commit(&mut self, version: Zxid) {
+        if let Some(index) = self.pending.iter().position(|it| it.version == version) {
+            self.committed = self.pending[index].clone();
+            self.pending.drain(..=index);
+        }
+    }
+
+    /// The memberships that entries have set, as opposed to the file's.
+    pub(crate) fn logged(&self) -> impl Iterator<Item = &Membership> {
+        self.all()
+            .map(|it| &**it)
+            .filter(|it| it.version > Zxid::ZERO)
+    }
+
     fn all(&self) -> impl Iterator<Item = &Arc<Membership>> {
         self.pending.iter().rev().chain([&self.committed])
     }

@@ -156,6 +156,7 @@ impl<M: StateMachine> Node<M> {
             .election_micros
             .record_micros(now.saturating_sub(self.role_taken_at));
         self.role_taken_at = now;
+        self.local.commit(elected.membership);
         self.local.replica.status.leader = Some(elected.leader.id);
         self.state = if elected.leader.id == self.local.id() {
             State::Leading(Box::new(Leader::new(&self.local, elected.vouch)))
@@ -291,6 +292,7 @@ impl<M: StateMachine> Node<M> {
             standing: local.standing(),
             preferred: self.attempts.preferred,
             ensemble: local.replica.ledger.ensemble,
+            membership: local.quorums.version(),
         };
         if !matches!(self.state, State::Looking) && status.phase != Phase::Discovery {
             // The log grows with every batch, and no vote rests on it now. Say only that it exists.

@@ -98,30 +98,31 @@ impl Election {
         if ticked {
             self.tick(now);
         }
+        self.learn_of_commits();
         let Some(stance) = &self.stance else { return };
-        for voter in stance
-            .quorums
-            .voters()
-            .filter(|voter| voter.id != self.settings.id)
-        {
+        let tally = self.tally(stance);
+        let unlinked = (tally.known_voters())
+            .filter(|voter| voter.id != self.settings.id && self.peers.needs_dial(voter.id));
+        for voter in unlinked.cloned().collect::<Vec<_>>() {
             self.peers.dial(voter, &mut self.outputs.links);
         }
 
         let (profile, ballot) = (stance.profile, self.tally(stance).ballot());
-        self.decide(now, &ballot);
-        let changed = self
-            .sent
-            .as_ref()
-            .is_none_or(|sent| sent.profile != profile || sent.ballot != ballot);
+        let changed = self.sent.as_ref().is_none_or(|sent| {
+            sent.profile != profile
+                || sent.ballot != ballot
+                || !stance.quorums.logged().eq(&sent.memberships)
+        });
         if changed {
-            let sequence = self.sent.as_ref().map_or(0, |sent| sent.sequence + 1);
             self.sent = Some(Notification {
                 boot: self.boot,
-                sequence,
+                sequence: self.sent.as_ref().map_or(0, |sent| sent.sequence + 1),
                 profile,
-                ballot,
+                ballot: ballot.clone(),
+                memberships: stance.quorums.logged().cloned().collect(),
             });
         }
+        self.decide(now, &ballot);
         if let Some(notification) = &self.sent {
             let keep_alive = ticked && self.ticks.is_multiple_of(2);
             self.peers
@@ -130,12 +131,14 @@ impl Election {
     }
 
     fn tally<'a>(&'a self, stance: &'a Stance) -> Tally<'a> {
-        Tally::new(
-            self.settings.id,
-            self.settings.autocreate,
-            stance,
-            &self.peers,
-        )
+        Tally::new(&self.settings, stance, &self.peers)
+    }
+
+    fn learn_of_commits(&mut self) {
+        if let Some(stance) = &mut self.stance {
+            let version = Tally::new(&self.settings, stance, &self.peers).committed_membership();
+            stance.quorums.note_commit(version);
+        }
     }
 
     fn decide(&mut self, now: Duration, ballot: &Ballot) {
@@ -154,22 +157,23 @@ impl Election {
         let wait_until = (tally.has_won(ballot))
             .then(|| self.wait_until.unwrap_or(now + self.settings.election_wait));
         let won = wait_until.is_some_and(|until| now >= until || tally.is_settled());
+        let chosen = leader.or(won.then_some(self.settings.id));
+        let chosen = tally
+            .known_voters()
+            .find(|voter| Some(voter.id) == chosen)
+            .cloned();
         // A lapsed vouch is kept only for the moment in which the chosen candidate starts to lead.
         let lapsed = self.vouched_vote.filter(|(id, _)| Some(*id) == leader);
         self.vouched_vote = ballot.vote.zip(vouch).or(lapsed);
         self.wait_until = wait_until;
 
-        let chosen = leader.or(won.then_some(self.settings.id));
-        if let Some(leader) = stance
-            .quorums
-            .voters()
-            .find(|voter| Some(voter.id) == chosen)
-        {
+        if let Some(leader) = chosen {
             let attempt = stance.profile.attempt;
             (self.decided, self.wait_until) = (Some(attempt), None);
             self.outputs.elected.push(Elected {
                 attempt,
-                leader: leader.clone(),
+                leader,
+                membership: stance.quorums.version(),
                 vouch: vouch.or(lapsed.map(|(_, vouch)| vouch)),
             });
         }

@@ -7,7 +7,8 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::membership::Quorums;
 use crate::{
-    Credentials, Epoch, Malformed, Member, Role, ServerId, Standing, Vouch, Wire, archived,
+    Credentials, Epoch, Malformed, Member, Membership, Role, ServerId, Standing, Vouch, Wire, Zxid,
+    archived,
 };
 
 /// Whether a server can take part in an election.
@@ -33,6 +34,8 @@ pub(crate) struct Profile {
     pub(crate) preferred: bool,
     /// The ensemble it is bound to.
     pub(crate) ensemble: Option<u64>,
+    /// The version of the membership that it knows to be committed.
+    pub(crate) membership: Zxid,
 }
 
 impl Profile {
@@ -64,6 +67,8 @@ pub struct Elected {
     pub(crate) attempt: u64,
     pub(crate) leader: Member,
     pub(crate) vouch: Option<Vouch>,
+    /// The latest change of membership in this server's log that is known to be committed.
+    pub(crate) membership: Zxid,
 }
 
 /// A server's part in the election under way.
@@ -88,6 +93,8 @@ pub struct Notification {
     pub(crate) sequence: u64,
     pub(crate) profile: Profile,
     pub(crate) ballot: Ballot,
+    /// The memberships in its log that are in force, for servers that have missed them.
+    pub(crate) memberships: Vec<Membership>,
 }
 
 impl Wire for Notification {

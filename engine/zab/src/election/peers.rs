@@ -122,13 +122,17 @@ impl Peers {
             .retain(|id, peer| is_wanted(*id) || !peer.links.is_empty() || peer.dialling.is_some());
     }
 
-    pub(super) fn dial(&mut self, member: &Member, commands: &mut Commands) {
-        let peer = self.peers.entry(member.id).or_default();
-        if peer.links.is_empty() && peer.dialling.is_none() && !peer.resting {
+    pub(super) fn needs_dial(&self, id: ServerId) -> bool {
+        (self.peers.get(&id))
+            .is_none_or(|it| it.links.is_empty() && it.dialling.is_none() && !it.resting)
+    }
+
+    pub(super) fn dial(&mut self, member: Member, commands: &mut Commands) {
+        if self.needs_dial(member.id) {
             self.dials += 1;
             let link = LinkId::Dialled(self.dials);
-            peer.dialling = Some(link);
-            let addresses = member.election_addresses.clone();
+            self.peers.entry(member.id).or_default().dialling = Some(link);
+            let addresses = member.election_addresses;
             commands.push(LinkCommand::Connect {
                 link,
                 peer: member.id,

@@ -5,25 +5,20 @@
 
 use super::notification::{Ballot, Notification, Participation, Profile, Stance};
 use super::peers::Peers;
-use crate::{Role, ServerId, Standing, Vouch};
+use crate::{Member, Role, ServerId, Settings, Standing, Vouch, Zxid};
 
 pub(super) struct Tally<'a> {
     id: ServerId,
-    autocreate: bool,
+    settings: &'a Settings,
     stance: &'a Stance,
     peers: &'a Peers,
 }
 
 impl<'a> Tally<'a> {
-    pub(super) fn new(
-        id: ServerId,
-        autocreate: bool,
-        stance: &'a Stance,
-        peers: &'a Peers,
-    ) -> Self {
+    pub(super) fn new(settings: &'a Settings, stance: &'a Stance, peers: &'a Peers) -> Self {
         Tally {
-            id,
-            autocreate,
+            id: settings.id,
+            settings,
             stance,
             peers,
         }
@@ -45,11 +40,41 @@ impl<'a> Tally<'a> {
             .map(|(id, _)| id)
     }
 
-    /// The other voters of this ensemble that are heard from.
-    fn heard(&self) -> impl Iterator<Item = (ServerId, &'a Notification)> {
+    fn compatriots(&self) -> impl Iterator<Item = (ServerId, &'a Notification)> {
         self.peers
             .latest()
-            .filter(|(id, it)| self.stance.quorums.is_voter(*id) && !self.is_foreign(&it.profile))
+            .filter(|(_, it)| !self.is_foreign(&it.profile))
+    }
+
+    /// The latest membership in this server's log that any peer knows to be committed. Without
+    /// this, new voters could wait for the votes of old ones that know they have left.
+    pub(super) fn committed_membership(&self) -> Zxid {
+        let is_known = |version: &Zxid| {
+            self.compatriots()
+                .any(|(_, it)| it.profile.membership == *version)
+        };
+        let pending = self.stance.quorums.pending.iter().map(|it| it.version);
+        pending.filter(is_known).max().unwrap_or_default()
+    }
+
+    /// The voters that this server knows, then those of later memberships that its peers report.
+    /// It may vote for any of them and follow any, but only its own log decides what a quorum is.
+    pub(super) fn known_voters(&self) -> impl Iterator<Item = &'a Member> {
+        let quorums = &self.stance.quorums;
+        let reported = self.compatriots().flat_map(|(_, it)| &it.memberships);
+        let later =
+            reported.filter(|it| self.settings.reconfig_enabled && it.version > quorums.version());
+        quorums.voters().chain(later.flat_map(|it| it.voters()))
+    }
+
+    fn is_known_voter(&self, id: ServerId) -> bool {
+        self.known_voters().any(|voter| voter.id == id)
+    }
+
+    /// The other voters of this ensemble that are heard from.
+    fn heard(&self) -> impl Iterator<Item = (ServerId, &'a Notification)> {
+        self.compatriots()
+            .filter(|(id, _)| self.is_known_voter(*id))
     }
 
     /// Those of them that are voting, and hear this server.
@@ -72,7 +97,7 @@ impl<'a> Tally<'a> {
 
     /// The voters that a blank server must still hear before it may vote.
     pub(super) fn awaited(&self) -> Vec<ServerId> {
-        let founding = self.autocreate && !self.data_exists();
+        let founding = self.settings.autocreate && !self.data_exists();
         if self.stance.profile.standing == Standing::Sound || self.stance.overridden || founding {
             return Vec::new();
         }
@@ -102,7 +127,9 @@ impl<'a> Tally<'a> {
     fn may_lead(&self) -> bool {
         match self.stance.profile.standing {
             Standing::Sound => true,
-            Standing::Blank => self.stance.overridden || (self.autocreate && !self.data_exists()),
+            Standing::Blank => {
+                self.stance.overridden || (self.settings.autocreate && !self.data_exists())
+            }
             Standing::Damaged => false,
         }
     }
@@ -110,7 +137,7 @@ impl<'a> Tally<'a> {
     pub(super) fn ballot(&self) -> Ballot {
         let hears = self.peers.latest().map(|(id, _)| id).collect();
         let own = &self.stance.profile;
-        if !own.is_ready() || !self.stance.quorums.is_voter(self.id) || !self.awaited().is_empty() {
+        if !own.is_ready() || !self.is_known_voter(self.id) || !self.awaited().is_empty() {
             return Ballot {
                 hears,
                 ..Ballot::default()
@@ -126,6 +153,7 @@ impl<'a> Tally<'a> {
             .credentials
             .max(self.vouch().unwrap_or_default().credentials);
         let candidate = self.may_lead()
+            && self.stance.quorums.is_voter(self.id)
             && own.credentials == floor
             && self.stance.quorums.is_quorum(is_not_ahead);
         let vote = (self.electorate().filter(|(_, it)| it.ballot.candidate))

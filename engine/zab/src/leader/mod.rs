@@ -134,7 +134,8 @@ impl<M: StateMachine> Leader<M> {
             }
             (Message::Confirm { boot, id }, Stage::Serving) => {
                 self.leading.hear(Origin { server, boot });
-                learner.confirm_later(Request::new(id, &self.rounds, &self.pipeline));
+                let request = Request::new(id, &self.rounds, &self.pipeline);
+                learner.confirm_later(request.owing(self.leading.owed.get(&learner.id)));
                 Ok(())
             }
             (

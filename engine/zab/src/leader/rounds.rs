@@ -47,6 +47,12 @@ impl Request {
             decided: pipeline.decided,
         }
     }
+
+    /// The same request, from a learner that must also apply `owed` before it counts.
+    pub(super) fn owing(self, owed: Option<&Zxid>) -> Request {
+        let decided = self.decided.max(owed.copied().unwrap_or_default());
+        Request { decided, ..self }
+    }
 }
 
 impl<M: StateMachine> Leader<M> {
