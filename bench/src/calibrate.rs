@@ -30,6 +30,7 @@ pub(crate) struct Options {
 pub(crate) fn execute(options: &Options) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let target = Target {
+        tls: None,
         servers: vec![listener.local_addr()?],
         chroot: String::new(),
         processes: Vec::new(),

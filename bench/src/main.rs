@@ -19,6 +19,7 @@ mod sweep;
 mod systems;
 mod target;
 mod text_file;
+mod tls;
 mod tracking;
 mod units;
 mod workload;

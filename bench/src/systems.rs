@@ -1,9 +1,12 @@
 //! The servers that the tool can start by itself, all from the same `zoo.cfg`.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use zabra_harness::{Plan, Program, zookeeper_class_path};
+
+use crate::tls::Keys;
 
 const TUNED_JVM_FLAGS: [&str; 3] = ["-Xms2g", "-Xmx2g", "-XX:+UseParallelGC"];
 /// The fastest settings known that still flush every write.
@@ -61,6 +64,11 @@ pub(crate) struct Installation {
     /// A further line of zoo.cfg; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<String>,
+    /// Run workloads, and the links between the servers, over mutual TLS
+    #[arg(long)]
+    tls: bool,
+    #[arg(skip)]
+    keys: OnceLock<Arc<Keys>>,
 }
 
 impl Installation {
@@ -70,7 +78,11 @@ impl Installation {
         if system == System::Tuned {
             plan = plan.with_properties(&TUNED_PROPERTIES);
         }
-        plan.settings.clone_from(&self.settings);
+        if self.tls {
+            let keys = Arc::new(Keys::create()?);
+            plan.settings = self.keys.get_or_init(|| keys).settings();
+        }
+        plan.settings.extend_from_slice(&self.settings);
         let directory = plan
             .parent_directory
             .insert(self.data_dir.clone().unwrap_or_else(std::env::temp_dir));
@@ -81,6 +93,11 @@ impl Installation {
             );
         }
         Ok(plan)
+    }
+
+    /// The load's side of TLS, once a plan has asked for it.
+    pub(crate) fn client_tls(&self) -> Option<Arc<Keys>> {
+        self.keys.get().cloned()
     }
 
     fn program(&self, system: System) -> Result<Program> {
@@ -109,6 +126,9 @@ impl Installation {
     /// Notes how the servers were configured, so that unlike results never share a trend.
     pub(crate) fn describe(&self, settings: &mut crate::tracking::history::Settings) {
         settings.insert("servers".to_owned(), self.servers.into());
+        if self.tls {
+            settings.insert("tls".to_owned(), true.into());
+        }
         if !self.settings.is_empty() {
             settings.insert("config".to_owned(), self.settings.join(" ").into());
         }

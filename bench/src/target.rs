@@ -1,6 +1,7 @@
 //! The servers under test: a connect string, or an ensemble started for the run.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -8,13 +9,14 @@ use zabra_client::{Client, ConnectString, four_letter_word};
 use zabra_harness::{Ensemble, Member};
 
 use crate::systems::{Installation, System};
+use crate::tls::Keys;
 use crate::tracking::history::Record;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Target")]
 pub(crate) struct Choice {
     /// Drive running servers: host:port,host:port/chroot
-    #[arg(long, value_name = "HOSTS", conflicts_with_all = ["start", "servers", "settings"])]
+    #[arg(long, value_name = "HOSTS", conflicts_with_all = ["start", "servers", "settings", "tls"])]
     connect: Option<String>,
     /// Start an ensemble on this machine, and stop it afterwards
     #[arg(long, value_name = "SYSTEM", default_value = "zabra")]
@@ -31,7 +33,11 @@ impl Choice {
     pub(crate) fn open(&self) -> Result<(Target, Option<Ensemble>)> {
         let Some(connect_string) = &self.connect else {
             let ensemble = Ensemble::launch(&self.installation.plan(self.start)?)?;
-            return Ok((Target::of(&ensemble), Some(ensemble)));
+            let target = Target {
+                tls: self.installation.client_tls(),
+                ..Target::of(&ensemble)
+            };
+            return Ok((target, Some(ensemble)));
         };
         let ConnectString { servers, chroot } = connect_string.parse()?;
         let servers = servers
@@ -43,6 +49,7 @@ impl Choice {
                 servers,
                 chroot,
                 processes: Vec::new(),
+                tls: None,
             },
             None,
         ))
@@ -76,6 +83,8 @@ pub(crate) struct Target {
     pub(crate) chroot: String,
     /// The servers' process ids, if the tool started them.
     pub(crate) processes: Vec<u32>,
+    /// The keys of the load's connections, if they use TLS.
+    pub(crate) tls: Option<Arc<Keys>>,
 }
 
 impl Target {
@@ -88,6 +97,7 @@ impl Target {
                 .collect(),
             chroot: String::new(),
             processes: ensemble.members().iter().filter_map(Member::pid).collect(),
+            tls: None,
         }
     }
 

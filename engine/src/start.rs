@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use zabra_net::Channel;
+use zabra_net::{Channel, Guard};
 use zabra_reactor::{Outlet, channel};
 use zabra_tuning::Stage as Place;
 use zabra_wal::Store;
@@ -39,6 +39,8 @@ pub struct Parts<M> {
     pub quorum_listeners: Vec<TcpListener>,
     /// The election port, likewise.
     pub election_listeners: Vec<TcpListener>,
+    /// Secures the connections on both ports. Without one, whoever reaches them is trusted.
+    pub guard: Option<Arc<dyn Guard>>,
     /// The largest request, entry or snapshot chunk that the state machine can make.
     pub max_entry_bytes: usize,
 }
@@ -86,6 +88,7 @@ where
         store,
         quorum_listeners,
         election_listeners,
+        guard,
         max_entry_bytes,
     } = parts;
     let seed = || getrandom::u64().map_err(io::Error::from);
@@ -117,6 +120,7 @@ where
             Channel::Election,
             &settings,
             election_listeners,
+            guard.clone(),
             MAX_ELECTION_FRAME_BYTES,
             &election_waker,
         ),
@@ -132,6 +136,7 @@ where
             Channel::Quorum,
             &settings,
             quorum_listeners,
+            guard,
             max_frame_bytes,
             &learners_waker,
         ),

@@ -2,15 +2,19 @@
 
 mod frame;
 mod greeting;
+mod guard;
 
 pub use frame::{Frame, FrameReader, write_frame};
 pub use greeting::{Channel, Greeting};
+pub use guard::{Cipher, Guard, TimedSocket, Verdict};
 
 /// Why a peer's bytes were refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The connection does not start as ours do.
-    #[error("it is not a Zabra server; ZooKeeper and Zabra cannot share an ensemble")]
+    #[error(
+        "it is not a Zabra server; ZooKeeper and Zabra cannot share an ensemble, nor can secured and unsecured servers"
+    )]
     Stranger,
     /// The two servers have no version of the protocol in common.
     #[error("it speaks versions {0} to {1} of the peer protocol, and this server none of them")]

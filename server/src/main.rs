@@ -4,6 +4,7 @@ mod commands;
 mod logging;
 mod monitor;
 mod process;
+mod security;
 mod serve;
 mod shard;
 

@@ -37,7 +37,10 @@ pub(super) fn measure(
     let mut running = Vec::new();
     for (system, plan) in plans {
         let ensemble = Ensemble::launch(plan)?;
-        let target = Target::of(&ensemble);
+        let target = Target {
+            tls: options.installation.client_tls(),
+            ..Target::of(&ensemble)
+        };
         if *system != System::Zabra {
             let outcome = warm_up(&target, workloads, pace, options.warm_up_cap)?;
             results.say(&format!("{} {outcome}", system.name()));

@@ -95,7 +95,12 @@ impl<'a> Connections<'a> {
             && let Some(index) = self.waiting.pop_front()
         {
             let connection = &mut self.all[index];
-            match Socket::connect(connection.server(), &self.registry, Token(index)) {
+            match Socket::connect(
+                connection.server(),
+                self.shared.tls,
+                &self.registry,
+                Token(index),
+            ) {
                 Ok(socket) => {
                     connection.session.begin(
                         self.context.now,

@@ -51,6 +51,7 @@ struct Shared<'a> {
     plan: &'a Plan,
     servers: &'a [SocketAddr],
     leader: Option<SocketAddr>,
+    tls: Option<&'a zabra_tls::Context>,
     pace: Pace,
     threads: usize,
     origin: Instant,
@@ -91,6 +92,7 @@ pub(crate) fn generate(
     let shared = Shared {
         plan,
         servers: &target.servers,
+        tls: target.tls.as_ref().map(|keys| &keys.client),
         leader: wants_leader.then(|| target.leader()).transpose()?,
         pace,
         threads: pace.threads.min(plan.connections() as usize),

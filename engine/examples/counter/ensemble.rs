@@ -58,6 +58,7 @@ pub(crate) fn start(
         store: Store::open(Arc::new(RealDisk), Options::new(&folder, &folder))?,
         quorum_listeners: vec![seat.ports[0].try_clone()?],
         election_listeners: vec![seat.ports[1].try_clone()?],
+        guard: None,
         max_entry_bytes: 8,
     };
     let loops = Loops::new(Layout::plan(&Host::detect(), tuning)?, tuning)?;

@@ -1,18 +1,21 @@
 //! The connections on one peer port, turned into the protocol's link events.
 
 mod dials;
+mod handshakes;
 mod stream;
 
 use std::fmt::Display;
 use std::io;
 use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
-use zabra_net::{Channel, FrameReader, Greeting};
+use zabra_net::{Channel, Cipher, FrameReader, Greeting, Guard};
 use zabra_reactor::{Event, Owner, Reactor, Socket, Waker};
 use zabra_zab::{LinkCommand, LinkEvent, LinkId, ServerId, Settings, Wire};
 
 use self::dials::Dials;
+use self::handshakes::{Ending, Handshakes};
 use self::stream::Stream;
 
 /// More connections than any ensemble makes. Beyond it, the oldest that has not greeted goes.
@@ -32,6 +35,8 @@ pub(crate) struct Links<M> {
     listeners: Vec<TcpListener>,
     owner: Owner,
     dials: Dials,
+    /// With a guard, every connection is made or taken in here.
+    handshakes: Option<Handshakes>,
     streams: Vec<Stream>,
     accepted: u64,
     paused: bool,
@@ -43,6 +48,7 @@ impl<M: Wire> Links<M> {
         channel: Channel,
         settings: &Settings,
         listeners: Vec<TcpListener>,
+        guard: Option<Arc<dyn Guard>>,
         max_frame_bytes: usize,
         waker: &Waker,
     ) -> Links<M> {
@@ -58,6 +64,7 @@ impl<M: Wire> Links<M> {
             listeners,
             owner: Owner::default(),
             dials: Dials::new(waker),
+            handshakes: guard.map(|guard| Handshakes::new(guard, settings.silence, waker)),
             streams: Vec::new(),
             accepted: 0,
             paused: false,
@@ -75,7 +82,10 @@ impl<M: Wire> Links<M> {
     pub(crate) fn handle(&mut self, reactor: &mut Reactor, now: Duration, event: Event<'_>) {
         match event {
             Event::Received(socket, bytes) => self.receive(reactor, now, socket, bytes),
-            Event::Accepted(_, stream) => self.accept(reactor, now, stream),
+            Event::Accepted(_, stream) => match &mut self.handshakes {
+                Some(handshakes) => handshakes.accept(now, stream),
+                None => self.accept(reactor, now, stream, None),
+            },
             Event::Connected(socket) => {
                 if let Some(dial) = self.dials.on_connected(reactor, socket) {
                     let remote = format!("server {}", dial.peer);
@@ -85,6 +95,7 @@ impl<M: Wire> Links<M> {
                         remote,
                         Some(dial.peer),
                         dial.deadline,
+                        None,
                     );
                 }
             }
@@ -96,7 +107,13 @@ impl<M: Wire> Links<M> {
         }
     }
 
-    fn accept(&mut self, reactor: &mut Reactor, now: Duration, stream: TcpStream) {
+    fn accept(
+        &mut self,
+        reactor: &mut Reactor,
+        now: Duration,
+        stream: TcpStream,
+        cipher: Option<Box<dyn Cipher>>,
+    ) {
         if self.streams.len() >= MAX_STREAMS {
             let stranger = self
                 .streams
@@ -119,8 +136,44 @@ impl<M: Wire> Links<M> {
                 address.to_string(),
                 None,
                 now + self.time_limit,
+                cipher,
             );
+            // The greeting may have come with the end of a handshake.
+            self.receive(reactor, now, socket, &[]);
         }
+    }
+
+    /// Takes in a connection that has passed the guard, or reports that it has not.
+    fn take_ending(&mut self, reactor: &mut Reactor, now: Duration, ending: Ending) {
+        let Ending {
+            remote,
+            dialled,
+            verdict,
+        } = ending;
+        match (verdict, dialled) {
+            (Some(Ok((stream, cipher))), None) => return self.accept(reactor, now, stream, cipher),
+            (Some(Ok((stream, cipher))), Some((link, peer))) => {
+                if let Ok(socket) = reactor.adopt(self.owner, stream) {
+                    self.greet(
+                        reactor,
+                        (link, socket),
+                        remote,
+                        Some(peer),
+                        now + self.time_limit,
+                        cipher,
+                    );
+                    return self.receive(reactor, now, socket, &[]);
+                }
+            }
+            // A probe of the port, or a peer that has changed its mind.
+            (Some(Err(error)), None) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+            (Some(Err(error)), _) => {
+                self.complain(now, format_args!("no secure link with {remote}: {error}"))
+            }
+            (None, _) => {}
+        }
+        self.events
+            .extend(dialled.map(|(link, _)| LinkEvent::Closed(link)));
     }
 
     fn greet(
@@ -130,17 +183,20 @@ impl<M: Wire> Links<M> {
         remote: String,
         expected: Option<ServerId>,
         deadline: Duration,
+        cipher: Option<Box<dyn Cipher>>,
     ) {
-        reactor.send(socket, self.greeting.encode());
-        self.streams.push(Stream {
+        let mut stream = Stream {
             link,
             socket,
             remote,
             expected,
             greeting_deadline: Some(deadline),
             reader: FrameReader::new(self.max_frame_bytes),
-            staged: Vec::new(),
-        });
+            staged: self.greeting.encode(),
+            cipher,
+        };
+        stream.flush(reactor);
+        self.streams.push(stream);
     }
 
     fn receive(&mut self, reactor: &mut Reactor, now: Duration, socket: Socket, bytes: &[u8]) {
@@ -187,18 +243,26 @@ impl<M: Wire> Links<M> {
                     link,
                     peer,
                     addresses,
-                } => {
-                    self.dials.start(
+                } => match &mut self.handshakes {
+                    Some(handshakes) => {
+                        if !handshakes.dial(now, (link, peer), addresses) {
+                            self.events.push(LinkEvent::Closed(link));
+                        }
+                    }
+                    None => self.dials.start(
                         reactor,
                         self.owner,
                         (link, peer),
                         addresses,
                         now + self.time_limit,
-                    );
-                }
+                    ),
+                },
                 LinkCommand::Send(link, message) => self.send(reactor, link, message),
                 LinkCommand::Close(link) => {
                     self.dials.cancel(reactor, link);
+                    self.handshakes
+                        .iter_mut()
+                        .for_each(|handshakes| handshakes.cancel(link));
                     for mut stream in self.streams.extract_if(.., |stream| stream.link == link) {
                         stream.flush(reactor);
                         reactor.close_after_flush(stream.socket, self.time_limit);
@@ -225,6 +289,13 @@ impl<M: Wire> Links<M> {
     /// Takes resolved names, and ends the attempts that have failed or are overdue.
     pub(crate) fn poll(&mut self, reactor: &mut Reactor, now: Duration) {
         self.dials.take_answers(reactor, self.owner);
+        let endings = self
+            .handshakes
+            .as_mut()
+            .map(|handshakes| handshakes.take_endings(now));
+        for ending in endings.into_iter().flatten() {
+            self.take_ending(reactor, now, ending);
+        }
         self.events
             .extend(self.dials.take_failed(reactor, now).map(LinkEvent::Closed));
         self.close_where(reactor, |stream| {
@@ -253,6 +324,10 @@ impl<M: Wire> Links<M> {
             .streams
             .iter()
             .filter_map(|stream| stream.greeting_deadline);
-        greetings.chain(self.dials.deadline()).min()
+        let handshakes = self.handshakes.as_ref().and_then(Handshakes::deadline);
+        greetings
+            .chain(self.dials.deadline())
+            .chain(handshakes)
+            .min()
     }
 }

@@ -1,9 +1,10 @@
 //! One connection to a peer: its greeting, then its messages.
 
 use std::error::Error;
+use std::io::IoSlice;
 use std::time::Duration;
 
-use zabra_net::{Channel, FrameReader, write_frame};
+use zabra_net::{Channel, Cipher, FrameReader, write_frame};
 use zabra_reactor::{Reactor, Socket};
 use zabra_zab::{LinkEvent, LinkId, ServerId, Wire};
 
@@ -22,6 +23,7 @@ pub(super) struct Stream {
     pub(super) reader: FrameReader,
     /// The small frames of this turn, which leave in one buffer.
     pub(super) staged: Vec<u8>,
+    pub(super) cipher: Option<Box<dyn Cipher>>,
 }
 
 impl Stream {
@@ -32,7 +34,10 @@ impl Stream {
         channel: Channel,
         events: &mut Vec<LinkEvent<M>>,
     ) -> Result<(), Box<dyn Error>> {
-        self.reader.push(bytes);
+        match &mut self.cipher {
+            Some(cipher) => cipher.open(bytes, &mut |text| self.reader.push(text))?,
+            None => self.reader.push(bytes),
+        }
         if self.greeting_deadline.is_some() {
             let Some(greeting) = self.reader.greeting(channel)? else {
                 return Ok(());
@@ -57,6 +62,12 @@ impl Stream {
         let bulk = write_frame(&mut self.staged, |head| message.encode(head));
         if bulk.len() <= COPIED_BULK_BYTES {
             self.staged.extend_from_slice(&bulk);
+        } else if let Some(cipher) = &mut self.cipher {
+            reactor.send(
+                self.socket,
+                cipher.seal(&[IoSlice::new(&self.staged), IoSlice::new(&bulk)]),
+            );
+            self.staged.clear();
         } else {
             self.flush(reactor);
             reactor.send(self.socket, bulk);
@@ -64,8 +75,11 @@ impl Stream {
     }
 
     pub(super) fn flush(&mut self, reactor: &mut Reactor) {
-        if !self.staged.is_empty() {
-            reactor.send(self.socket, std::mem::take(&mut self.staged));
+        match &mut self.cipher {
+            _ if self.staged.is_empty() => {}
+            Some(cipher) => reactor.send(self.socket, cipher.seal(&[IoSlice::new(&self.staged)])),
+            None => reactor.send(self.socket, std::mem::take(&mut self.staged)),
         }
+        self.staged.clear();
     }
 }

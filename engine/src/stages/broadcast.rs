@@ -19,6 +19,9 @@ pub trait Hook<M: StateMachine>: Send {
 
     /// Moves the state machine's output on.
     fn after_poll(&mut self, _node: &mut Node<M>, _now: Now) {}
+
+    /// Follows the last turn of a server that stops on request.
+    fn on_stop(&mut self, _node: &mut Node<M>) {}
 }
 
 /// For an application that only uses [`Handle::query`](crate::Handle::query).
@@ -111,6 +114,7 @@ where
 
         let is_done = self.node.has_left() || self.leave_by.is_some_and(|by| now.monotonic >= by);
         if is_done && self.shared.left_at.set(now.monotonic).is_ok() {
+            self.hook.on_stop(&mut self.node);
             return Ok(Some(now.monotonic));
         }
         Ok(Some(self.node.next_deadline()))

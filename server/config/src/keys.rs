@@ -21,13 +21,36 @@ const fn refused(feature: &'static str, harmless: &'static [&'static str]) -> Tr
     Treatment::Refused { feature, harmless }
 }
 
+/// The security keys that are honoured. Writing one where it would be ignored is an error.
+const SECURITY: &str = "\
+    secureClientPort secureClientPortAddress client.portUnification client.certReload sslQuorum \
+    portUnification sslQuorumReloadCertFiles admin.forceHttps admin.portUnification \
+    admin.needClientAuth X509AuthenticationProvider.superUser \
+    ssl.keyStore.location ssl.keyStore.password ssl.keyStore.passwordPath ssl.keyStore.type \
+    ssl.trustStore.location ssl.trustStore.password ssl.trustStore.passwordPath \
+    ssl.trustStore.type ssl.clientAuth ssl.protocol ssl.enabledProtocols ssl.ciphersuites \
+    ssl.hostnameVerification ssl.clientHostnameVerification ssl.allowReverseDnsLookup \
+    ssl.quorum.keyStore.location ssl.quorum.keyStore.password ssl.quorum.keyStore.passwordPath \
+    ssl.quorum.keyStore.type ssl.quorum.trustStore.location ssl.quorum.trustStore.password \
+    ssl.quorum.trustStore.passwordPath ssl.quorum.trustStore.type ssl.quorum.clientAuth \
+    ssl.quorum.protocol ssl.quorum.enabledProtocols ssl.quorum.ciphersuites \
+    ssl.quorum.hostnameVerification ssl.quorum.clientHostnameVerification \
+    ssl.quorum.allowReverseDnsLookup \
+    java.security.auth.login.config java.security.krb5.conf sasl.serverconfig superUser \
+    superUser.* SASLAuthenticationProvider.superPassword allowSaslFailedClients \
+    sessionRequireClientSASLAuth enforce.auth.enabled enforce.auth.schemes \
+    security.auth_to_local kerberos.removeHostFromPrincipal kerberos.removeRealmFromPrincipal \
+    quorum.auth.enableSasl quorum.auth.learnerRequireSasl quorum.auth.serverRequireSasl \
+    quorum.auth.learner.saslLoginContext quorum.auth.server.saslLoginContext \
+    quorum.auth.kerberos.servicePrincipal audit.enable zabra.auditFile";
+
 /// Names are separated by spaces, and `*` stands for any ending. A whole name wins over a `*`.
 pub(crate) const KEYS: &[(Treatment, &str)] = &[
     (
         Honoured,
         "dataDir dataLogDir datadir.autocreate db.autocreate autopurge.snapRetainCount \
          tickTime initLimit syncLimit server.* group.* weight.* dynamicConfigFile peerType \
-         standaloneEnabled quorumListenOnAllIPs \
+         standaloneEnabled reconfigEnabled quorumListenOnAllIPs \
          clientPort clientPortAddress clientPortListenBacklog maxClientCnxns maxCnxns \
          minSessionTimeout maxSessionTimeout jute.maxbuffer clientTcpKeepAlive \
          readonlymode.enabled leaderServes extendedTypesEnabled enforceQuota \
@@ -43,34 +66,49 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
          zabra.snapshotLogBytes zabra.maxZxidCounter zabra.logRetainBytes zabra.segmentBytes \
          zabra.memoryLimitBytes zabra.logFormat zabra.logLevel",
     ),
+    (Honoured, SECURITY),
     (
-        refused("TLS", &[]),
-        "secureClientPort secureClientPortAddress ssl.* javax.net.ssl.* X509AuthenticationProvider.*",
+        refused("this TLS setting", &[]),
+        "ssl.* javax.net.ssl.* jdk.tls.server.* jdk.tls.disabledAlgorithms jdk.tls.namedGroups \
+         jdk.certpath.* java.security.properties X509AuthenticationProvider.*",
     ),
     (
-        refused("TLS", &["false"]),
-        "sslQuorum portUnification client.portUnification sslQuorumReloadCertFiles \
-         client.certReload client.secure admin.forceHttps admin.portUnification admin.needClientAuth",
+        refused("checking for revoked certificates", &["false"]),
+        "ssl.crl ssl.ocsp ssl.quorum.crl ssl.quorum.ocsp com.sun.net.ssl.checkRevocation",
+    ),
+    (refused("this provider", &["x509"]), "ssl.authProvider"),
+    (
+        refused("this SASL setting", &["false"]),
+        "sasl.* quorum.auth.* enforce.auth.* SASLAuthenticationProvider.* letAnySaslUserDoX",
     ),
     (
-        refused("SASL", &[]),
-        "java.security.auth.login.config superUser superUser.* SASLAuthenticationProvider.* \
-         letAnySaslUserDoX jaasLoginRenew",
+        refused(
+            "this key, for which sessionRequireClientSASLAuth=true may do,",
+            &[],
+        ),
+        "requireClientAuthScheme",
     ),
     (
-        refused("SASL", &["false"]),
-        "sasl.* quorum.auth.* sessionRequireClientSASLAuth allowSaslFailedClients \
-         requireClientAuthScheme",
+        refused("this Kerberos setting", &["false"]),
+        "kerberos.* java.security.krb5.* server.realm",
     ),
     (
-        refused("Kerberos", &["false"]),
-        "kerberos.* java.security.krb5.* security.auth_to_local kinit requireKerberosConfig server.realm",
+        refused(
+            "this audit logger",
+            &["org.apache.zookeeper.audit.Slf4jAuditLogger"],
+        ),
+        "audit.*",
     ),
     (
-        refused("enforced authentication", &["false"]),
-        "enforce.auth.*",
+        Superseded("the keytab is read at start-up, and again for each exchange"),
+        "jaasLoginRenew kinit kerberos.minReLoginTimeMs requireKerberosConfig",
     ),
-    (refused("the audit log", &["false"]), "audit.*"),
+    (
+        JvmOnly,
+        "client.secure sasl.client sasl.client.* sasl.clientconfig ssl.sslProvider \
+         ssl.quorum.sslProvider ssl.handshakeDetectionTimeoutMillis \
+         ssl.quorum.handshakeDetectionTimeoutMillis",
+    ),
     (
         refused("a digest other than SHA1", &["SHA1", "SHA-1"]),
         "DigestAuthenticationProvider.digestAlg",
@@ -78,10 +116,6 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
     (
         refused("trusting X-Forwarded-For", &["false"]),
         "IPAuthenticationProvider.usexforwardedfor",
-    ),
-    (
-        refused("dynamic reconfiguration", &["false"]),
-        "reconfigEnabled",
     ),
     (refused("the quorum oracle", &[]), "oraclePath"),
     (
@@ -164,7 +198,8 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
 ];
 
 /// The keys that ZooKeeper reads as system properties without the `zookeeper.` prefix, and ours.
-const UNPREFIXED: &str = "jute.maxbuffer readonlymode.enabled znode.container.* zabra.*";
+const UNPREFIXED: &str =
+    "jute.maxbuffer readonlymode.enabled znode.container.* zabra.* java.security.*";
 
 /// The keys that a dynamic configuration file holds.
 const MEMBERSHIP: &str = "server.* group.* weight.*";
@@ -194,8 +229,14 @@ pub(crate) fn is_membership(name: &str) -> bool {
     listed(MEMBERSHIP, name) && treatment(name) == Some(Honoured)
 }
 
+pub(crate) fn is_security(name: &str) -> bool {
+    listed(SECURITY, name)
+}
+
 pub(crate) fn is_secret(name: &str) -> bool {
     name == "DigestAuthenticationProvider.superDigest"
+        || name.ends_with(".password")
+        || name.ends_with("Password")
 }
 
 /// The known key that `name` is probably a misspelling of.

@@ -8,6 +8,9 @@ mod load;
 mod member;
 mod model;
 mod reader;
+mod reconfig;
+mod rewrite;
+mod security;
 mod sources;
 
 pub use endpoint::Endpoint;
@@ -17,4 +20,7 @@ pub use model::{
     AccessConfig, ClientConfig, Config, LoggingConfig, MonitoringConfig, Secret, StorageConfig,
     ZnodeConfig,
 };
+pub use reconfig::reconfigured;
+pub use rewrite::store_membership;
+pub use security::{ClientSasl, PeerSasl, SecurityConfig, Tls};
 pub use sources::Sources;

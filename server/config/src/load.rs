@@ -10,7 +10,7 @@ use crate::ensemble::Ensemble;
 use crate::reader::{MAX_INT, Reader};
 use crate::{
     AccessConfig, ClientConfig, Config, ConfigError, Endpoint, LoggingConfig, MonitoringConfig,
-    Secret, Severity, Sources, StorageConfig, ZnodeConfig,
+    Secret, SecurityConfig, Severity, Sources, StorageConfig, ZnodeConfig,
 };
 
 const PROMETHEUS_PROVIDER: &str =
@@ -30,15 +30,19 @@ impl Config {
         let storage = storage(reader);
         let has_data_dir = !storage.data_dir.as_os_str().is_empty();
         let ensemble = Ensemble::read(reader, has_data_dir.then_some(&storage.data_dir));
+        let providers = providers(reader);
         let mut config = Config {
             engine: engine(reader, &ensemble, tick),
+            file: sources.file(),
             standalone: ensemble.standalone,
+            standalone_enabled: reader.flag("standaloneEnabled", true),
             listen_on_all_addresses: reader.flag("quorumListenOnAllIPs", false),
             tick,
             storage,
             clients: clients(reader, &ensemble, tick),
             znodes: znodes(reader),
-            access: access(reader),
+            access: access(reader, &providers),
+            security: SecurityConfig::read(reader, &providers),
             monitoring: monitoring(reader, ensemble.standalone && !sources.arguments.is_empty()),
             tuning: tuning(reader, &ensemble),
             logging: logging(reader),
@@ -101,6 +105,7 @@ fn engine(reader: &mut Reader, ensemble: &Ensemble, tick: Duration) -> Settings 
         }
     }
     settings.silence = settings.silence.min(settings.sync_limit);
+    settings.reconfig_enabled = reader.flag("reconfigEnabled", false);
     settings.autocreate = reader.flag("db.autocreate", true);
     if let Some(bytes) = reader.bytes("zabra.snapshotLogBytes", 1..=PETABYTE) {
         settings.snapshot_log_bytes = bytes;
@@ -150,7 +155,7 @@ fn client_address(reader: &mut Reader, ensemble: &Ensemble) -> Option<Endpoint> 
     let host = reader.get("clientPortAddress", parse_host);
     let port = port(reader, "clientPort").filter(|&port| port != 0);
     let Some(mut listed) = ensemble.client_address() else {
-        if port.is_none() && !reader.has_errors() {
+        if port.is_none() && reader.glance("secureClientPort").is_none() && !reader.has_errors() {
             let severity = if ensemble.standalone {
                 Severity::Error
             } else {
@@ -198,7 +203,7 @@ fn znodes(reader: &mut Reader) -> ZnodeConfig {
     }
 }
 
-fn access(reader: &mut Reader) -> AccessConfig {
+fn access(reader: &mut Reader, providers: &[&str]) -> AccessConfig {
     // ZooKeeper checks ACLs for any other value, so `true` or `YES` must not turn them off.
     let skip_acl = reader.parsed::<String>("skipACL");
     if skip_acl
@@ -215,11 +220,7 @@ fn access(reader: &mut Reader) -> AccessConfig {
         Some((_, hash)) if !hash.is_empty() => Ok(Secret(text.to_owned())),
         _ => Err("expected user:base64(sha1(user:password))"),
     };
-    let keys = reader.names_under("authProvider.");
-    let providers: Vec<_> = keys
-        .iter()
-        .filter_map(|key| reader.get(key, provider))
-        .collect();
+
     let ensemble_names = reader.list("ensembleAuthName");
     AccessConfig {
         skip_acl: skip_acl.is_some_and(|value| value == "yes"),
@@ -229,13 +230,22 @@ fn access(reader: &mut Reader) -> AccessConfig {
     }
 }
 
+fn providers(reader: &mut Reader) -> Vec<&'static str> {
+    let keys = reader.names_under("authProvider.");
+    keys.iter()
+        .filter_map(|key| reader.get(key, provider))
+        .collect()
+}
+
 /// The scheme that an `authProvider` class stands for.
 fn provider(class: &str) -> Result<&'static str, &'static str> {
     let is_class = |name: &&str| {
         class == format!("org.apache.zookeeper.server.auth.{name}AuthenticationProvider")
     };
-    (["Digest", "IP", "Ensemble"].into_iter().find(is_class))
-        .ok_or("refused: this provider is not implemented, and ignoring it is unsafe")
+    (["Digest", "IP", "Ensemble", "SASL", "X509"]
+        .into_iter()
+        .find(is_class))
+    .ok_or("refused: this provider is not implemented, and ignoring it is unsafe")
 }
 
 fn monitoring(reader: &mut Reader, admin_required: bool) -> MonitoringConfig {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use zabra_tuning::Tuning;
 use zabra_zab::Settings;
 
-use crate::{Endpoint, Finding};
+use crate::{Endpoint, Finding, SecurityConfig};
 
 /// Everything a server needs to start.
 #[derive(Clone, Debug)]
@@ -17,6 +17,10 @@ pub struct Config {
     pub engine: Settings,
     /// Whether the server runs alone. It is then the only member, and has no peer addresses.
     pub standalone: bool,
+    /// `standaloneEnabled`. If so, `reconfig` must leave at least two voters.
+    pub standalone_enabled: bool,
+    /// The path of zoo.cfg, if the settings come from one.
+    pub file: Option<PathBuf>,
     /// `quorumListenOnAllIPs`: bind the peer ports on every address, not just the listed one.
     pub listen_on_all_addresses: bool,
     /// `tickTime`.
@@ -29,6 +33,8 @@ pub struct Config {
     pub znodes: ZnodeConfig,
     /// Who is exempt from ACLs.
     pub access: AccessConfig,
+    /// TLS, SASL and the audit log.
+    pub security: SecurityConfig,
     /// The four-letter words and the HTTP ports.
     pub monitoring: MonitoringConfig,
     /// The layout, profile and I/O interface.

@@ -52,9 +52,12 @@ impl Reader {
                     "ignored, as in ZooKeeper; write -D{PREFIX}{}",
                     entry.key.escape_debug()
                 );
-                reader
-                    .findings
-                    .push(remark(Severity::Warning, &entry, advice));
+                let severity = if keys::is_security(&entry.key) {
+                    Severity::Error
+                } else {
+                    Severity::Warning
+                };
+                reader.findings.push(remark(severity, &entry, advice));
             } else if !(entry.needs_shell && reader.entries.contains_key(&entry.key)) {
                 reader.entries.insert(entry.key.clone(), entry);
             }
@@ -68,6 +71,15 @@ impl Reader {
             .filter_map(|(name, entry)| judge(name, entry));
         reader.findings.extend(judged);
         Ok(reader)
+    }
+
+    /// A reader of settings that come from no file. Of two with one key, the later wins.
+    pub(crate) fn of_entries(entries: impl Iterator<Item = Entry>, home: Place) -> Reader {
+        Reader {
+            entries: entries.map(|entry| (entry.key.clone(), entry)).collect(),
+            home,
+            findings: Vec::new(),
+        }
     }
 
     fn add_file(&mut self, file: Vec<Entry>) {
@@ -119,6 +131,12 @@ impl Reader {
         if !self.entries.contains_key(name) {
             self.report(Severity::Error, name, message);
         }
+    }
+
+    /// The text of any key, unchecked.
+    pub(crate) fn glance(&self, name: &str) -> Option<&str> {
+        let entry = self.entries.get(name).filter(|entry| !entry.needs_shell)?;
+        Some(&entry.value)
     }
 
     pub(crate) fn has_errors(&self) -> bool {
@@ -308,6 +326,13 @@ fn judge(name: &str, entry: &Entry) -> Option<Finding> {
             let unprefixed = name.strip_prefix(PREFIX).unwrap_or(name);
             match keys::treatment(unprefixed) {
                 Some(Treatment::Refused { .. }) => return judge(unprefixed, entry),
+                _ if keys::is_security(unprefixed) => (
+                    Severity::Error,
+                    format!(
+                        "would be ignored; in this file write {}",
+                        unprefixed.escape_debug()
+                    ),
+                ),
                 _ => (Severity::Warning, unknown(unprefixed)),
             }
         }

@@ -31,6 +31,9 @@ impl Service {
                 (zxid, then_close) = (0, result.is_err());
                 result.map(|()| Reply::Empty)
             }
+            Ok(Request::Sasl { token }) if self.settings.authentication.sasl => {
+                return self.begin_sasl_step(connection, header, token);
+            }
             // No mechanism is configured, which ZooKeeper signals with a null token.
             Ok(Request::Sasl { .. }) => {
                 zxid = 0;

@@ -25,15 +25,17 @@ impl Service {
     pub(crate) fn apply_batch(&mut self, entries: &Entries, batch: &Committed<'_>) {
         self.ledger.set_time(batch.now);
         let mut cursor = entries.cursor(batch.first_zxid, batch.wall_ms);
+        let mut entries_left: u32 = batch.runs.iter().map(|run| run.count).sum();
         for run in batch.runs {
             let is_local = batch.is_local(run);
             for _ in 0..run.count {
+                entries_left -= 1;
+                if let Some(membership) = batch.membership.filter(|_| entries_left == 0) {
+                    self.show_membership(membership);
+                }
                 let ticket = is_local.then(|| self.tickets.pop());
                 self.apply_entry(&mut cursor, ticket);
             }
-        }
-        if let Some(membership) = batch.membership {
-            self.show_membership(membership);
         }
         if self.ledger.is_overfull() {
             self.shed_heaviest();
@@ -47,7 +49,7 @@ impl Service {
             Some(Ticket::Write(id)) => Some(id),
             _ => None,
         };
-        let outcome = if self.watches.count() == 0 {
+        let outcome = if self.watches.count() == 0 && self.audit.is_none() {
             self.tree.apply_next(cursor, writer.is_some(), None)
         } else {
             let mut notifier = Notifier {
@@ -57,10 +59,18 @@ impl Service {
                 slots: &mut self.watchers,
                 options: &self.settings.tree,
             };
-            let mut announce = |change: Change<'_>| notifier.announce(change);
+            let mut announce = |change: Change<'_>| {
+                if let Some(audit) = &mut self.audit {
+                    audit.note_change(change);
+                }
+                notifier.announce(change);
+            };
             self.tree
                 .apply_next(cursor, writer.is_some(), Some(&mut announce))
         };
+        if let Some(audit) = &mut self.audit {
+            audit.note_applied(&outcome, writer.is_some());
+        }
         let sequel = match outcome {
             Outcome::Failed(code) => Sequel::Failed(code),
             Outcome::SessionOpened(session) | Outcome::SessionResumed(session) => {
@@ -184,6 +194,7 @@ fn write_body(outcome: Outcome<'_>, out: &mut Vec<u8>) {
         }) => (path, stat).encode(out),
         Outcome::Write(StepResult::Created { path, .. }) => Reply::Path(Some(path)).encode(out),
         Outcome::Write(StepResult::DataSet(stat) | StepResult::AclSet(stat)) => stat.encode(out),
+        Outcome::Reconfigured(data, stat) => Reply::Data(data, stat).encode(out),
         Outcome::Multi(results) => {
             results.for_each(|result| step_outcome(result).encode(out));
             MULTI_END.encode(out);

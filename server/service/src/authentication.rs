@@ -20,6 +20,11 @@ fn digest_id(credential: &[u8]) -> Vec<u8> {
     [digest_user(credential), b":", hash.as_bytes()].concat()
 }
 
+/// Whether a `user:password` credential is the one whose digest id is `super_digest`.
+pub fn is_super_user(super_digest: &str, credential: &[u8]) -> bool {
+    super_digest.as_bytes().ct_eq(&digest_id(credential)).into()
+}
+
 impl Service {
     /// Adds what a credential proves to the connection's identities.
     #[cold]
@@ -40,12 +45,17 @@ impl Service {
                 let is_super = settings
                     .super_digest
                     .as_ref()
-                    .is_some_and(|known| known.as_bytes().ct_eq(&id).into());
+                    .is_some_and(|known| is_super_user(known, credential));
                 (!is_super || connection.identities.add(Scheme::Super, b""))
                     && connection.identities.add(Scheme::Digest, &id)
             }
             // Every connection has its address as an identity already.
             (b"ip", _, _) => true,
+            // So has one with a certificate.
+            (b"x509", _, _) => connection
+                .identities
+                .iter()
+                .any(|(scheme, _)| scheme == Scheme::X509),
             (b"ensemble", name, Some(names)) => {
                 let name = name.unwrap_or_default();
                 let right = name.is_empty()
@@ -58,6 +68,7 @@ impl Service {
             }
             _ => false,
         };
+        self.review_admission(connection);
         self.ledger.statistics.auth_failures += u64::from(!accepted);
         accepted.then_some(()).ok_or(ErrorCode::AuthFailed)
     }

@@ -8,6 +8,7 @@ use zabra_jute::{EventType, RequestHeader, WatchEvent};
 use zabra_tree::{Generation, Identities, SessionId};
 use zabra_zab::Confirmation;
 
+use crate::admission::Admission;
 use crate::ledger::Ledger;
 use crate::queue::ByteQueue;
 use crate::{ConnectionId, LastReply, Output, Traffic};
@@ -73,6 +74,7 @@ pub(crate) struct Connection {
     pub(crate) peer: SocketAddr,
     pub(crate) state: State,
     pub(crate) identities: Identities,
+    pub(crate) admission: Admission,
     pub(crate) session: Option<SessionId>,
     pub(crate) generation: Generation,
     pub(crate) timeout: Duration,
@@ -117,6 +119,7 @@ impl Connection {
             peer,
             state: State::Greeting,
             identities: Identities::new(peer.ip()),
+            admission: Admission::Unproved,
             session: None,
             generation: Generation::LOCAL,
             timeout: Duration::MAX,

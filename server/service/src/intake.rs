@@ -10,6 +10,7 @@ use zabra_jute::{
 use zabra_tree::{Generation, request};
 use zabra_zab::Context;
 
+use crate::admission::Admission;
 use crate::connection::{Awaits, Connection, State};
 use crate::tickets::Ticket;
 use crate::{ConnectionId, Inbound, Input, Service};
@@ -41,7 +42,9 @@ enum Handling {
 fn handling(connection: &Connection, request: &Result<Request<'_>, DecodeError>) -> Handling {
     match request {
         Ok(Request::CloseSession) if connection.generation == Generation::LOCAL => Handling::Alone,
-        Ok(Request::Auth { .. }) | Err(DecodeError::UnknownOpCode(_)) => Handling::Alone,
+        Ok(Request::Auth { .. } | Request::Sasl { .. }) | Err(DecodeError::UnknownOpCode(_)) => {
+            Handling::Alone
+        }
         _ if connection.read_only => Handling::Local,
         Ok(
             Request::Create(_)
@@ -78,9 +81,16 @@ impl Service {
             match input {
                 Input::Opened { peer } => {
                     let slot = self.connections.slot_of(id);
-                    self.connections
-                        .put(Box::new(Connection::new(id, slot, peer, &self.ledger)));
+                    let mut connection = Box::new(Connection::new(id, slot, peer, &self.ledger));
+                    self.review_admission(&mut connection);
+                    self.connections.put(connection);
                 }
+                Input::Certified(proof) => self.with_connection(id, |service, connection| {
+                    service.take_certificate(connection, &proof);
+                }),
+                Input::Sasl(verdict) => self.with_connection(id, |service, connection| {
+                    service.finish_sasl_step(connection, *verdict);
+                }),
                 Input::Frames { length } => {
                     let (own, rest) = frames.split_at(length);
                     frames = rest;
@@ -254,6 +264,11 @@ impl Service {
         };
         let body = reader.rest();
         let request = Request::decode(header.opcode, &mut reader);
+        if connection.admission != Admission::Granted
+            && let Some(outcome) = self.guard(connection, header, &request)
+        {
+            return outcome;
+        }
         match handling(connection, &request) {
             // Reads behind a sync must run before this write is applied, and may not run yet.
             Handling::Write if connection.pending_syncs > 0 => return Err(Wait::Progress),
@@ -311,6 +326,9 @@ impl Service {
             });
         }
         self.tickets.push(Ticket::Write(connection.id));
+        if let Some(audit) = &mut self.audit {
+            audit.note_submitted(connection, session, request);
+        }
         connection.largest_write = connection.largest_write.max(body.len());
         connection.push_pending(header, Awaits::Entry, BASE_CHARGE + body.len(), &[]);
     }

@@ -4,8 +4,10 @@
 //! server's own clients have on it. Client shards hand it whole request frames and get back
 //! bytes that are ready to send.
 
+mod admission;
 mod answer;
 mod apply;
+mod audit;
 mod authentication;
 mod connection;
 mod handshake;
@@ -26,7 +28,8 @@ mod tickets;
 mod watches;
 mod watching;
 
-pub use port::{ConnectionId, Inbound, Input, Outbound, Output};
+pub use authentication::is_super_user;
+pub use port::{ConnectionId, Inbound, Input, Outbound, Output, Proof, SaslVerdict};
 pub use report::{
     Availability, ConnectionReport, LastReply, Series, SessionDeadline, Statistics, Summary,
     Traffic,

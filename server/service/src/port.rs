@@ -21,6 +21,10 @@ pub enum Input {
         /// The client's address.
         peer: SocketAddr,
     },
+    /// The client's certificate has been verified. Follows `Opened` directly.
+    Certified(Box<Proof>),
+    /// The answer to [`Output::Sasl`].
+    Sasl(Box<SaslVerdict>),
     /// The next `length` of [`Inbound::frames`] are whole frames from this client.
     Frames {
         /// Their size, length prefixes included.
@@ -33,6 +37,26 @@ pub enum Input {
     },
     /// The socket is gone. Follows every `Opened`, whichever side closed.
     Closed,
+}
+
+/// An identity that a client has proved to the shard.
+#[derive(Debug)]
+pub struct Proof {
+    /// The certificate's subject, or the SASL name.
+    pub name: String,
+    /// Whether it passes every ACL.
+    pub is_super: bool,
+}
+
+/// What came of a SASL token.
+#[derive(Debug)]
+pub enum SaslVerdict {
+    /// The client is to answer this.
+    Challenge(Vec<u8>),
+    /// The exchange has succeeded, perhaps with a last token for the client.
+    Proved(Proof, Option<Vec<u8>>),
+    /// It has failed.
+    Failed,
 }
 
 /// One shard's news, in order.
@@ -59,6 +83,8 @@ impl Inbound {
 pub enum Output {
     /// Send these frames.
     Send(Vec<u8>),
+    /// Judge this SASL token.
+    Sasl(Vec<u8>),
     /// Stop reading.
     Pause,
     /// Read again.

@@ -211,7 +211,7 @@ impl<'a> Reads<'a> {
 }
 
 /// An address as Java writes it, with no run of zeros left out.
-fn java_address(address: IpAddr) -> String {
+pub(crate) fn java_address(address: IpAddr) -> String {
     match address {
         IpAddr::V4(address) => address.to_string(),
         IpAddr::V6(address) => address

@@ -9,6 +9,7 @@ use zabra_zab::{
     Committed, Confirmation, Context, Malformed, Membership, Preparing, StateMachine, Zxid,
 };
 
+use crate::audit::Audit;
 use crate::connection::{Connections, State};
 use crate::ledger::Ledger;
 use crate::owners::Owners;
@@ -43,6 +44,7 @@ pub struct Service {
     pub(crate) owners: Owners,
     pub(crate) reaper: Reaper,
     pub(crate) tickets: Tickets,
+    pub(crate) audit: Option<Box<Audit>>,
     /// Connections whose backlog may be able to move.
     pub(crate) runnable: VecDeque<ConnectionId>,
     /// Connections that wait for room in the engine, in order of turn.
@@ -75,6 +77,7 @@ impl Service {
             owners: Owners::default(),
             reaper: Reaper::default(),
             tickets: Tickets::default(),
+            audit: None,
             runnable: VecDeque::new(),
             starved: VecDeque::new(),
             confirmed: Confirmation::default(),
@@ -214,7 +217,8 @@ impl StateMachine for Service {
 
     #[inline]
     fn prepare(&mut self, request: &[u8], preparing: &mut Preparing<'_>) {
-        self.tree.prepare(request, preparing);
+        self.tree
+            .prepare(request, preparing, &self.settings.reconfig);
     }
 
     #[inline]
@@ -263,6 +267,9 @@ impl StateMachine for Service {
         self.ledger.zxid = zxid.0 as i64;
         self.membership = None;
         self.tickets = Tickets::default();
+        if let Some(audit) = &mut self.audit {
+            audit.note_outcomes_lost();
+        }
         self.reaper = Reaper::default();
         self.sessions.keep_only_local();
         self.owners = Owners::default();

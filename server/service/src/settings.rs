@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use zabra_tree::Options;
+use zabra_tree::{Options, ReconfigRules};
 use zabra_zab::Membership;
 
 /// How one server treats its clients.
@@ -12,6 +12,8 @@ pub struct Settings {
     pub tree: Options,
     /// Writes a membership as `/zookeeper/config` shows it.
     pub membership_text: fn(&Membership) -> String,
+    /// What a `reconfig` may ask for.
+    pub reconfig: ReconfigRules,
     /// How many client shards there are.
     pub shards: u16,
     /// The shortest session timeout granted.
@@ -26,7 +28,7 @@ pub struct Settings {
     pub read_only_after: Option<Duration>,
     /// Whether the leader of several voters takes clients.
     pub leader_serves: bool,
-    /// What `addAuth` accepts.
+    /// How clients prove who they are.
     pub authentication: Authentication,
     /// The time between searches for spent container and TTL nodes.
     pub reap_interval: Duration,
@@ -42,6 +44,10 @@ impl Default for Settings {
         Settings {
             tree: Options::default(),
             membership_text: |_| String::new(),
+            reconfig: ReconfigRules {
+                read: None,
+                min_voters: 2,
+            },
             shards: 1,
             min_session_timeout: Duration::from_secs(4),
             max_session_timeout: Duration::from_secs(40),
@@ -57,7 +63,7 @@ impl Default for Settings {
     }
 }
 
-/// What `addAuth` accepts.
+/// How clients prove who they are.
 #[derive(Clone, Debug)]
 pub struct Authentication {
     /// Whether the `digest` scheme exists.
@@ -66,6 +72,12 @@ pub struct Authentication {
     pub super_digest: Option<String>,
     /// The names that the `ensemble` scheme accepts, if it exists. No names accepts any.
     pub ensemble_names: Option<Vec<String>>,
+    /// Whether the shards have a SASL mechanism.
+    pub sasl: bool,
+    /// Whether a client that fails SASL may stay.
+    pub allow_failed_sasl: bool,
+    /// A client is served only once it has an identity in one of these, unless there is none.
+    pub required_schemes: Vec<&'static str>,
 }
 
 impl Default for Authentication {
@@ -74,6 +86,9 @@ impl Default for Authentication {
             digest: true,
             super_digest: None,
             ensemble_names: None,
+            sasl: false,
+            allow_failed_sasl: false,
+            required_schemes: Vec::new(),
         }
     }
 }

@@ -5,6 +5,8 @@ use zabra_reactor::{Outlet, Receiver, Sender, Waker};
 use zabra_service::{Inbound, Service};
 use zabra_zab::{Node, Now};
 
+use super::membership::MembershipWatch;
+use crate::security::AuditFile;
 use crate::shard::Command;
 
 pub(super) struct Bridge {
@@ -12,6 +14,8 @@ pub(super) struct Bridge {
     /// What these hold back is bounded by the service, which counts all unsent output.
     shards: Vec<Outlet<Command>>,
     waker: Waker,
+    pub(super) membership: Option<MembershipWatch>,
+    pub(super) audit: Option<AuditFile>,
 }
 
 impl Bridge {
@@ -24,19 +28,30 @@ impl Bridge {
             news,
             shards,
             waker,
+            membership: None,
+            audit: None,
         }
     }
 }
 
 impl Hook<Service> for Bridge {
     fn before_poll(&mut self, node: &mut Node<Service>, _: Now) {
+        if let Some(audit) = &mut self.audit {
+            audit.begin(node.machine_mut());
+        }
         for inbound in self.news.drain() {
             node.machine_mut().deliver(inbound);
         }
     }
 
     fn after_poll(&mut self, node: &mut Node<Service>, _: Now) {
+        if let Some(membership) = &mut self.membership {
+            membership.observe(node.status());
+        }
         let service = node.machine_mut();
+        if let Some(audit) = &self.audit {
+            audit.write(service.take_audit());
+        }
         // The clock is read again, since the lease must hold now, however long the turn took.
         service.flush(zabra_engine::now());
         for (number, shard) in (0..).zip(&mut self.shards) {
@@ -48,6 +63,12 @@ impl Hook<Service> for Bridge {
         }
         if service.has_work() {
             self.waker.wake();
+        }
+    }
+
+    fn on_stop(&mut self, node: &mut Node<Service>) {
+        if let Some(audit) = self.audit.take() {
+            audit.finish(node.machine_mut());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Why a server did not start, or stopped.
 
 use std::io;
+use std::path::PathBuf;
 
 use zabra_tuning::ForbiddenCpu;
 use zabra_zab::Failure;
@@ -14,6 +15,8 @@ pub(crate) enum Error {
     ClientPort(String, io::Error),
     #[error("cannot listen for other servers on {0}: {1}")]
     PeerPort(String, io::Error),
+    #[error("cannot open the audit log {0:?}: {1}; see zabra.auditFile")]
+    Audit(PathBuf, io::Error),
     #[error("{0:#}")]
     Admin(anyhow::Error),
     #[error(transparent)]
@@ -27,7 +30,7 @@ impl Error {
     pub(crate) fn exit_status(&self) -> u8 {
         use zabra_engine::Error::{Protocol, Recovery};
         match self {
-            Error::Layout(_) => 2,
+            Error::Layout(_) | Error::Audit(..) => 2,
             Error::Engine(Recovery(_) | Protocol(Failure::Damaged(_))) => 3,
             Error::Admin(_) => 4,
             Error::Engine(Protocol(Failure::Storage(_))) => 10,

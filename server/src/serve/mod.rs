@@ -3,11 +3,16 @@
 mod bridge;
 mod error;
 mod handle;
+mod membership;
 mod ports;
 pub(crate) mod settings;
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, process};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -19,10 +24,12 @@ use zabra_tuning::{Host, Layout, Stage as Place};
 use zabra_wal::{RealDisk, Store};
 
 use crate::monitor::Monitor;
-use crate::shard::{Acceptor, Command, Gate, Shard, ShardParts, WordDesk, WordQueue};
+use crate::security::{AuditFile, PeerGuard, watch_stores};
+use crate::shard::{Acceptor, Command, Gate, Guards, Shard, ShardParts, WordDesk, WordQueue};
 use bridge::Bridge;
 pub(crate) use error::Error;
 pub(crate) use handle::Handle;
+use membership::MembershipWatch;
 use ports::Ports;
 
 /// The batches of news that may wait for the service, per shard.
@@ -51,11 +58,26 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
         config.clients.max_connections,
     );
     let (desk, words) = WordDesk::new();
-    let (bridge, shards) = add_shards(&mut loops, &config, shard_count, &words, |shards| {
-        ports
-            .clients
-            .map(|listener| Acceptor::new(listener, Arc::clone(&gate), shards))
-    });
+    let (mut bridge, shards) = add_shards(&mut loops, &config, shard_count, &words, |shards| {
+        Acceptor::new(ports.clients, Arc::clone(&gate), shards)
+    })?;
+    let open_audit =
+        |path: PathBuf| AuditFile::open(path.clone()).map_err(|error| Error::Audit(path, error));
+    bridge.audit = config
+        .security
+        .audit_file
+        .clone()
+        .map(open_audit)
+        .transpose()?;
+    let guard = PeerGuard::new(&config.security).map(Arc::new);
+    watch_stores(&config.security)?;
+    let restart = Arc::new(AtomicBool::new(false));
+    if config.engine.reconfig_enabled && !config.standalone {
+        bridge.membership = Some(MembershipWatch::start(
+            Arc::clone(&config),
+            Arc::clone(&restart),
+        )?);
+    }
     let hash_seed = getrandom::u64().map_err(io::Error::from)?;
     let entropy = |bytes: &mut [u8]| {
         getrandom::fill(bytes).expect("the kernel has given random bytes before")
@@ -69,6 +91,7 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
         store: store.clone(),
         quorum_listeners: ports.quorum,
         election_listeners: ports.election,
+        guard: guard.clone().map(|guard| guard as _),
         max_entry_bytes: config.clients.max_request_bytes * ENTRY_BYTES_PER_REQUEST_BYTE,
     };
     let engine = zabra_engine::start(parts, bridge, loops)?;
@@ -79,6 +102,9 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
         gate,
         shards: shards.clone(),
     };
+    if let Some(guard) = guard {
+        guard.engine.get_or_init(|| handle.clone());
+    }
     let monitor = match Monitor::start(Arc::clone(&config), handle.clone()) {
         Ok(monitor) => monitor,
         Err(error) => {
@@ -94,12 +120,26 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
             config.engine.id
         );
     }
+    if let Some(address) = &config.security.secure_address {
+        tracing::info!(
+            "server {} listens for TLS clients on {address}",
+            config.engine.id
+        );
+    }
     zabra_tuning::spawn_background("signals", move || {
         signals.forever().next();
         tracing::info!("stopping on request");
         handle.stop();
     })?;
-    Ok(engine.wait()?)
+    engine.wait()?;
+    if restart.load(Ordering::Acquire) {
+        // The process keeps its id, so whatever supervises it sees no exit.
+        return Err(process::Command::new(env::current_exe()?)
+            .args(env::args_os().skip(1))
+            .exec()
+            .into());
+    }
+    Ok(())
 }
 
 /// Puts the client shards on their loops. The first gets the acceptor.
@@ -108,8 +148,8 @@ fn add_shards(
     config: &Config,
     count: u16,
     words: &WordQueue,
-    acceptor: impl FnOnce(Vec<Sender<Command>>) -> Option<Acceptor>,
-) -> (Bridge, Vec<Sender<Command>>) {
+    acceptor: impl FnOnce(Vec<Sender<Command>>) -> Acceptor,
+) -> io::Result<(Bridge, Vec<Sender<Command>>)> {
     let broadcast = loops.waker(Place::Broadcast).clone();
     let places = (0..count).map(|number| Place::Shard(number.into()));
     let (senders, receivers): (Vec<_>, Vec<_>) = places
@@ -117,7 +157,8 @@ fn add_shards(
         .map(|place| channel(COMMANDS_PER_SHARD, loops.waker(place)))
         .unzip();
     let (to_service, news) = channel(NEWS_PER_SHARD * usize::from(count), &broadcast);
-    let mut acceptor = acceptor(senders.clone());
+    let mut acceptor = Some(acceptor(senders.clone()));
+    let guards = Guards::start(&config.security, &senders)?;
     for ((number, place), commands) in (0..).zip(places).zip(receivers) {
         let parts = ShardParts {
             number,
@@ -125,11 +166,12 @@ fn add_shards(
             commands,
             service: Outlet::new(to_service.clone(), loops.waker(place)),
             words: words.clone(),
+            guards: Arc::clone(&guards),
             max_frame_bytes: config.clients.max_request_bytes,
             max_partial_bytes: (PARTIAL_FRAME_BYTES / usize::from(count))
                 .max(2 * config.clients.max_request_bytes),
         };
         loops.add(place, Shard::new(parts));
     }
-    (Bridge::new(news, &senders, broadcast), senders)
+    Ok((Bridge::new(news, &senders, broadcast), senders))
 }

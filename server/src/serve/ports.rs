@@ -9,12 +9,13 @@ use socket2::SockRef;
 use zabra_config::{ClientConfig, Config, Endpoint};
 
 use super::Error;
+use crate::shard::Port;
 
 const RESOLVE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The listeners. Connections wait on them while the server recovers.
 pub(super) struct Ports {
-    pub(super) clients: Option<TcpListener>,
+    pub(super) clients: Vec<(Port, TcpListener)>,
     pub(super) quorum: Vec<TcpListener>,
     pub(super) election: Vec<TcpListener>,
 }
@@ -26,12 +27,19 @@ impl Ports {
             .membership
             .member(config.engine.id)
             .expect("a server is a member");
-        let clients = config.clients.address.as_ref().map(|address| {
-            bind_clients(address, &config.clients)
-                .map_err(|error| Error::ClientPort(address.to_string(), error))
-        });
+        let mut clients = Vec::new();
+        for (port, address) in [
+            (Port::Ordinary, &config.clients.address),
+            (Port::Secure, &config.security.secure_address),
+        ] {
+            if let Some(address) = address {
+                let listener = bind_clients(address, &config.clients)
+                    .map_err(|error| Error::ClientPort(address.to_string(), error))?;
+                clients.push((port, listener));
+            }
+        }
         Ok(Ports {
-            clients: clients.transpose()?,
+            clients,
             quorum: bind_peers(&own.quorum_addresses, config)?,
             election: bind_peers(&own.election_addresses, config)?,
         })

@@ -30,6 +30,8 @@ fn tree_options(config: &Config, host: &Host, hash_seed: u64) -> zabra_tree::Opt
     zabra_tree::Options {
         hash_seed,
         skip_acl: config.access.skip_acl,
+        sasl_scheme: config.security.sasl_scheme,
+        x509_scheme: config.security.x509_scheme,
         extended_types: znodes.extended_types,
         enforce_quota: znodes.enforce_quota,
         max_acl_bytes: config.clients.max_request_bytes,
@@ -52,6 +54,10 @@ pub(crate) fn service_settings(
     Settings {
         tree: tree_options(config, host, hash_seed),
         membership_text,
+        reconfig: zabra_tree::ReconfigRules {
+            read: in_ensemble.then_some(zabra_config::reconfigured),
+            min_voters: if config.standalone_enabled { 2 } else { 1 },
+        },
         shards,
         min_session_timeout: clients.min_session_timeout,
         max_session_timeout: clients.max_session_timeout,
@@ -67,6 +73,9 @@ pub(crate) fn service_settings(
                 .as_ref()
                 .map(|secret| secret.expose().to_owned()),
             ensemble_names: access.ensemble_names.clone(),
+            sasl: config.security.client_sasl.is_some(),
+            allow_failed_sasl: config.security.allow_failed_sasl,
+            required_schemes: config.security.required_schemes.clone(),
         },
         reap_interval: config.znodes.container_check_interval,
         reaps_per_minute: config.znodes.container_deletes_per_minute,

@@ -1,5 +1,6 @@
 //! Taking new connections and dealing them to the shards.
 
+use std::fmt::Display;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,48 +12,68 @@ use super::{Command, Gate, Permit};
 /// Refusals are logged no more often than this.
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Logs why connections are turned away, without flooding the log.
+#[derive(Default)]
+pub(super) struct Refusals {
+    next_warning: Duration,
+}
+
+impl Refusals {
+    pub(super) fn warn(&mut self, now: Duration, peer: SocketAddr, cause: &dyn Display) {
+        if now >= self.next_warning {
+            self.next_warning = now + WARNING_INTERVAL;
+            tracing::warn!("refusing a connection from {peer}: {cause}");
+        }
+    }
+}
+
+/// Which of the two client ports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Port {
+    Ordinary,
+    Secure,
+}
+
 /// A connection that has been let in.
 pub(crate) struct Arrival {
     pub(super) stream: TcpStream,
     pub(super) peer: SocketAddr,
     pub(super) permit: Permit,
+    pub(super) port: Port,
 }
 
-/// The client port, which the first shard listens on for all.
+/// The client ports, which the first shard listens on for all.
 pub(crate) struct Acceptor {
-    pub(super) listener: Option<TcpListener>,
+    pub(super) listeners: Vec<(Port, TcpListener)>,
     gate: Arc<Gate>,
     shards: Vec<Sender<Command>>,
     next_shard: usize,
-    next_warning: Duration,
+    refusals: Refusals,
 }
 
 impl Acceptor {
     pub(crate) fn new(
-        listener: TcpListener,
+        listeners: Vec<(Port, TcpListener)>,
         gate: Arc<Gate>,
         shards: Vec<Sender<Command>>,
     ) -> Acceptor {
         Acceptor {
-            listener: Some(listener),
+            listeners,
             gate,
             shards,
             next_shard: 0,
-            next_warning: Duration::ZERO,
+            refusals: Refusals::default(),
         }
     }
 
     /// Refuses a connection, deals it to another shard, or returns it for this one to keep.
-    pub(super) fn deal(&mut self, stream: TcpStream, now: Duration) -> Option<Arrival> {
+    pub(super) fn deal(&mut self, stream: TcpStream, port: Port, now: Duration) -> Option<Arrival> {
         let peer = stream.peer_addr().ok()?;
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         let permit = match self.gate.admit(peer.ip()) {
             Ok(permit) => permit,
             Err(refusal) => {
-                if now >= self.next_warning {
-                    self.next_warning = now + WARNING_INTERVAL;
-                    tracing::warn!("refusing a connection from {peer}: {refusal}");
-                }
+                self.refusals.warn(now, peer, &refusal);
                 return None;
             }
         };
@@ -60,6 +81,7 @@ impl Acceptor {
             stream,
             peer,
             permit,
+            port,
         };
         let shard = self.next_shard;
         self.next_shard = (shard + 1) % self.shards.len();

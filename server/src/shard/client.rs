@@ -3,12 +3,14 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use zabra_auth::ServerExchange;
 use zabra_reactor::{Reactor, Socket};
-use zabra_service::{ConnectionId, Input, Output};
+use zabra_service::{ConnectionId, Input, Output, Proof};
 
 use super::framer::Framer;
+use super::secure::Transport;
 use super::words::{self, Word};
-use super::{Arrival, Permit, Shard};
+use super::{Arrival, Permit, Port, Shard};
 
 /// How long a client may take over its handshake, or over reading what precedes a close.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,8 +33,13 @@ enum Phase {
 
 pub(super) struct Client {
     socket: Socket,
-    id: ConnectionId,
-    peer: SocketAddr,
+    pub(super) id: ConnectionId,
+    pub(super) peer: SocketAddr,
+    pub(super) transport: Transport,
+    /// What its certificate proves, until the service has been told.
+    pub(super) certificate: Option<Box<Proof>>,
+    /// Its SASL exchange, except while a worker has that.
+    pub(super) exchange: Option<Box<dyn ServerExchange>>,
     phase: Phase,
     /// Whether the service has been told of it.
     announced: bool,
@@ -48,7 +55,7 @@ pub(super) struct Client {
     _permit: Permit,
 }
 
-fn find(clients: &mut [Option<Client>], socket: Socket) -> Option<&mut Client> {
+pub(super) fn find(clients: &mut [Option<Client>], socket: Socket) -> Option<&mut Client> {
     clients
         .get_mut(socket.index())?
         .as_mut()
@@ -64,6 +71,7 @@ impl Shard {
             stream,
             peer,
             permit,
+            port,
         } = arrival;
         let socket = match reactor.adopt(self.owner, stream) {
             Ok(socket) => socket,
@@ -85,6 +93,9 @@ impl Shard {
             socket,
             id,
             peer,
+            transport: Transport::new(port == Port::Secure, &self.parts.guards),
+            certificate: None,
+            exchange: None,
             phase: Phase::Stranger,
             announced: false,
             framer: Framer::default(),
@@ -110,7 +121,8 @@ impl Shard {
             .extend(deadline.map(|deadline| (deadline, socket)));
     }
 
-    pub(super) fn receive(&mut self, reactor: &mut Reactor, socket: Socket, bytes: &[u8]) {
+    /// Takes what the client sent, after any decryption.
+    pub(super) fn take_text(&mut self, reactor: &mut Reactor, socket: Socket, bytes: &[u8]) {
         let Some(client) = find(&mut self.clients, socket) else {
             return;
         };
@@ -125,6 +137,10 @@ impl Shard {
                     self.inbound
                         .inputs
                         .push((client.id, Input::Opened { peer: client.peer }));
+                    let certified = client.certificate.take().map(Input::Certified);
+                    self.inbound
+                        .inputs
+                        .extend(certified.map(|input| (client.id, input)));
                 }
                 self.inbound.push_frames(client.id, frames);
                 self.is_inbound_urgent = true;
@@ -206,12 +222,13 @@ impl Shard {
         match order {
             Output::Send(bytes) => {
                 client.unreported += bytes.len();
-                reactor.send(socket, bytes);
+                reactor.send(socket, client.transport.seal(bytes, false));
                 reactor.notify_drained(socket);
                 if !std::mem::replace(&mut client.listed_as_sending, true) {
                     self.sending.push(socket);
                 }
             }
+            Output::Sasl(token) => self.offer_sasl(reactor, socket, token),
             Output::Pause => {
                 client.paused_by_service = true;
                 reactor.pause(socket);
@@ -231,7 +248,7 @@ impl Shard {
             return;
         };
         client.phase = Phase::Closing;
-        reactor.send(socket, bytes);
+        reactor.send(socket, client.transport.seal(bytes, true));
         reactor.notify_drained(socket);
         self.set_deadline(socket, Some(self.now + PATIENCE));
     }
@@ -280,8 +297,13 @@ impl Shard {
 
     /// The client will send no more. One that asked a four-letter word still wants the answer.
     pub(super) fn note_end(&mut self, reactor: &mut Reactor, socket: Socket) {
-        let phase = find(&mut self.clients, socket).map(|client| client.phase);
-        if matches!(phase, Some(Phase::Stranger | Phase::Talking)) {
+        let Some(client) = find(&mut self.clients, socket) else {
+            return;
+        };
+        if let Transport::Handshaking(handshake) = &mut client.transport {
+            handshake.has_ended = true;
+            self.advance_handshake(reactor, socket);
+        } else if matches!(client.phase, Phase::Stranger | Phase::Talking) {
             self.close(reactor, socket);
         }
     }

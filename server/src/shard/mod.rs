@@ -4,10 +4,13 @@ mod acceptor;
 mod client;
 mod framer;
 mod gate;
+mod secure;
 mod words;
+mod workers;
 
 use std::collections::BTreeSet;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use zabra_engine::Stage;
@@ -15,11 +18,13 @@ use zabra_reactor::{Event, Outlet, Owner, Reactor, Receiver, Socket};
 use zabra_service::{Inbound, Outbound};
 use zabra_zab::Now;
 
-pub(crate) use acceptor::Acceptor;
-use acceptor::Arrival;
+pub(crate) use acceptor::{Acceptor, Port};
+use acceptor::{Arrival, Refusals};
 use client::Client;
 pub(crate) use gate::Gate;
 use gate::Permit;
+pub(crate) use secure::Guards;
+use secure::{Judged, Shaken};
 pub(crate) use words::{WordDesk, WordQueue, send_patiently};
 
 /// News that only frees window is held back for this long, in the hope of company.
@@ -35,6 +40,10 @@ pub(crate) enum Command {
     Adopt(Arrival),
     /// Send the answer to a four-letter word, and close.
     Answer(Socket, String),
+    /// Go on with a TLS handshake.
+    Shaken(Socket, Box<Shaken>),
+    /// Pass on the outcome of a SASL step.
+    Judged(Socket, Box<Judged>),
     /// Take no more connections.
     Stop,
 }
@@ -46,6 +55,7 @@ pub(crate) struct ShardParts {
     pub(crate) commands: Receiver<Command>,
     pub(crate) service: Outlet<Inbound>,
     pub(crate) words: WordQueue,
+    pub(crate) guards: Arc<Guards>,
     /// `jute.maxbuffer`.
     pub(crate) max_frame_bytes: usize,
     /// The most that all unfinished frames may hold.
@@ -56,7 +66,8 @@ pub(crate) struct ShardParts {
 pub(crate) struct Shard {
     parts: ShardParts,
     owner: Owner,
-    listener: Option<Socket>,
+    listeners: Vec<(Port, Socket)>,
+    refusals: Refusals,
     stopping: bool,
     now: Duration,
     /// By socket index.
@@ -81,7 +92,8 @@ impl Shard {
         Shard {
             parts,
             owner: Owner::default(),
-            listener: None,
+            listeners: Vec::new(),
+            refusals: Refusals::default(),
             stopping: false,
             now: Duration::ZERO,
             clients: Vec::new(),
@@ -106,9 +118,11 @@ impl Shard {
             }
             Command::Adopt(arrival) => self.adopt(reactor, arrival),
             Command::Answer(socket, text) => self.send_last(reactor, socket, text.into_bytes()),
+            Command::Shaken(socket, shaken) => self.take_shaken(reactor, socket, *shaken),
+            Command::Judged(socket, judged) => self.take_judged(socket, *judged),
             Command::Stop => {
                 self.stopping = true;
-                if let Some(listener) = self.listener.take() {
+                for (_, listener) in self.listeners.drain(..) {
                     reactor.close(listener);
                 }
                 self.close_strangers(reactor);
@@ -145,27 +159,33 @@ impl Shard {
 impl Stage for Shard {
     fn start(&mut self, reactor: &mut Reactor, owner: Owner) -> io::Result<()> {
         self.owner = owner;
-        let listener = self
+        for (port, listener) in self
             .parts
             .acceptor
-            .as_mut()
-            .and_then(|acceptor| acceptor.listener.take());
-        self.listener = listener
-            .map(|listener| reactor.listen(owner, listener))
-            .transpose()?;
+            .iter_mut()
+            .flat_map(|acceptor| acceptor.listeners.drain(..))
+        {
+            self.listeners
+                .push((port, reactor.listen(owner, listener)?));
+        }
         Ok(())
     }
 
     fn handle(&mut self, reactor: &mut Reactor, now: Now, event: Event<'_>) {
         self.now = now.monotonic;
         match event {
-            Event::Accepted(_, stream) => {
+            Event::Accepted(socket, stream) => {
+                let listener = self
+                    .listeners
+                    .iter()
+                    .find(|(_, listener)| *listener == socket);
+                let (port, _) = *listener.expect("no event follows a listener's closing");
                 let acceptor = self
                     .parts
                     .acceptor
                     .as_mut()
                     .expect("only an acceptor listens");
-                if let Some(arrival) = acceptor.deal(stream, self.now) {
+                if let Some(arrival) = acceptor.deal(stream, port, self.now) {
                     self.adopt(reactor, arrival);
                 }
             }

@@ -120,6 +120,7 @@ impl Wire {
                     |frame: &[u8]| frame.starts_with(&zabra_jute::xid::WATCH_EVENT.to_be_bytes());
                 return is_handshake || !frames(&bytes).all(is_event);
             }
+            Output::Sasl(_) => unreachable!("no mechanism is configured"),
             Output::Pause => self.paused = true,
             Output::Resume => self.paused = false,
             Output::Close => self.closing = true,
