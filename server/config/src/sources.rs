@@ -113,7 +113,7 @@ impl Entry {
         }
     }
 
-    fn property(text: &str, place: &Place) -> Entry {
+    pub(crate) fn property(text: &str, place: &Place) -> Entry {
         let (key, value) = text.split_once('=').unwrap_or((text, ""));
         Entry::new(key, value, place)
     }

@@ -66,6 +66,9 @@ pub enum Outcome<'a> {
     SessionResumed(Session),
     /// A session was closed or expired, and its ephemeral nodes are gone.
     SessionClosed(SessionId),
+    /// The membership changed. These are the data and Stat of the config node, which
+    /// [`Tree::set_config`] has set before.
+    Reconfigured(zabra_jute::Buffer<'a>, Stat),
 }
 
 /// The result of a write, or of one step of a multi.
@@ -161,6 +164,10 @@ impl Tree {
             Outcome::Unreported if report && matches!(step, ArchivedStep::Multi { .. }) => {
                 Outcome::Multi(results)
             }
+            Outcome::Unreported if matches!(step, ArchivedStep::Reconfig) => {
+                let config = self.state.node(Slot::CONFIG);
+                Outcome::Reconfigured(config.data(), state::stat(config))
+            }
             Outcome::Unreported => results.next().map_or(Outcome::Unreported, Outcome::Write),
             other => other,
         }
@@ -194,6 +201,10 @@ impl Applying<'_, '_, '_> {
             ArchivedStep::OpenSession => Outcome::SessionOpened(self.put_session(cursor)),
             ArchivedStep::ResumeSession => Outcome::SessionResumed(self.put_session(cursor)),
             ArchivedStep::CloseSession { id } => self.close_session(SessionId(id.to_native())),
+            ArchivedStep::Reconfig => {
+                self.announce(ChangeKind::DataChanged, Slot::CONFIG, false);
+                Outcome::Unreported
+            }
             ArchivedStep::Multi { steps } => {
                 for _ in 0..steps.to_native() {
                     self.write(cursor.steps.next().expect(VALIDATED), cursor);

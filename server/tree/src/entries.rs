@@ -49,6 +49,8 @@ pub(crate) enum Step {
     CloseSession {
         id: i64,
     },
+    /// The engine carries the new membership, at the end of the batch.
+    Reconfig,
 }
 
 /// Kept out of [`Step`], so that the other steps stay small.
@@ -213,7 +215,7 @@ impl<'a> Cursor<'a> {
             ArchivedStep::OpenSession | ArchivedStep::ResumeSession => {
                 present(self.sessions.next(), "a session").map(drop)
             }
-            ArchivedStep::CloseSession { .. } => Ok(()),
+            ArchivedStep::CloseSession { .. } | ArchivedStep::Reconfig => Ok(()),
             write => self.check_write(write),
         }
     }

@@ -43,7 +43,7 @@ pub use apply::{Change, ChangeKind, Outcome, StepResult, StepResults};
 pub use entries::{Cursor, Entries};
 pub use model::{Generation, Lifetime, Password, Session, SessionId, StoredStat};
 pub use options::Options;
-pub use prepare::Position;
+pub use prepare::{Position, ReadReconfig, ReconfigRules};
 pub use read::Znode;
 pub use reap::{ReapCandidate, ReapScan};
 pub use snapshot::{Builder, Restore, Snapshot};

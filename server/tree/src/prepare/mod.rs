@@ -4,6 +4,7 @@ mod births;
 mod create;
 mod multi;
 mod pending;
+mod reconfig;
 mod ring;
 mod sessions;
 mod vacancies;
@@ -18,6 +19,8 @@ use crate::request::{Sender, Submitted};
 use crate::state::State;
 use crate::{Generation, Options, Tree};
 pub(crate) use pending::Pending;
+use reconfig::Reconfigure;
+pub use reconfig::{ReadReconfig, ReconfigRules};
 pub(crate) use writes::Refusals;
 
 /// A request's place in the history, for callers that have no engine.
@@ -29,8 +32,6 @@ pub struct Position {
     pub wall_ms: i64,
     /// The server that submitted it.
     pub origin: Origin,
-    /// Whether `reconfigEnabled` is on.
-    pub reconfig_enabled: bool,
 }
 
 /// Buffers that are reused from request to request.
@@ -68,23 +69,43 @@ struct Decision<'a> {
     options: &'a Options,
     position: Position,
     acl_budget: usize,
+    /// `None` unless `reconfigEnabled` is on.
+    reconfigure: Option<&'a mut Reconfigure<'a>>,
 }
 
 impl Tree {
     /// Decides a [`request`](crate::request) and adds exactly one entry to the open batch.
     #[inline]
-    pub fn prepare(&mut self, request: &[u8], preparing: &mut Preparing<'_>) {
+    pub fn prepare(
+        &mut self,
+        request: &[u8],
+        preparing: &mut Preparing<'_>,
+        rules: &ReconfigRules,
+    ) {
         let position = Position {
             zxid: preparing.zxid,
             wall_ms: preparing.wall_ms,
             origin: preparing.origin,
-            reconfig_enabled: preparing.reconfig_refusal() != Some(ReconfigRefusal::Disabled),
         };
-        self.prepare_at(request, position);
+        if preparing.reconfig_refusal() == Some(ReconfigRefusal::Disabled) {
+            return self.prepare_at(request, position);
+        }
+        let reconfigure: &mut Reconfigure<'_> =
+            &mut |lists, from, permission| rules.carry_out(preparing, lists, from, permission);
+        self.decide(request, position, Some(reconfigure));
     }
 
     /// As [`prepare`](Self::prepare). Every entry of an earlier leadership must have been applied.
     pub fn prepare_at(&mut self, request: &[u8], position: Position) {
+        self.decide(request, position, None);
+    }
+
+    fn decide<'a>(
+        &'a mut self,
+        request: &[u8],
+        position: Position,
+        reconfigure: Option<&'a mut Reconfigure<'a>>,
+    ) {
         let mut decision = Decision {
             state: &mut self.state,
             pending: &mut self.pending,
@@ -94,9 +115,10 @@ impl Tree {
             options: &self.options,
             position,
             acl_budget: self.options.max_acl_bytes,
+            reconfigure,
         };
         if let Err(error) = decision.decide(request) {
-            self.batch.push(Step::Failed {
+            decision.batch.push(Step::Failed {
                 code: error.code() as i8,
             });
         }
@@ -168,15 +190,13 @@ impl Decision<'_> {
             Request::SetAcl { path, acl, version } => self.set_acl(client, path, acl, version),
             Request::Multi { steps } => self.multi(client, steps),
             Request::CloseSession => self.close_session(client.sender),
-            Request::Reconfig { .. } => self.reconfig(client),
+            Request::Reconfig {
+                joining,
+                leaving,
+                new_members,
+                from_config,
+            } => self.reconfig(client, [joining, leaving, new_members], from_config),
             _ => Err(ErrorCode::Unimplemented),
         }
-    }
-
-    /// Answers as a ZooKeeper that cannot change its membership does.
-    fn reconfig(&self, client: &Client<'_>) -> Verdict {
-        require(self.position.reconfig_enabled, ErrorCode::ReconfigDisabled)?;
-        client.standing?;
-        Err(ErrorCode::Unimplemented)
     }
 }
