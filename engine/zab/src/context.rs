@@ -64,6 +64,7 @@ impl Leading {
             ticks: 0,
             heard: BTreeMap::new(),
             decisions: OpenBundle::default(),
+            owed: BTreeMap::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use zabra_tree::{Session, SessionId, Tree, request};
-use zabra_zab::{Context, Epoch, Origin};
+use zabra_zab::{Context, Epoch, Origin, ServerId};
 
 /// The most expiries decided for one origin in one turn.
 const DECISIONS_PER_TURN: usize = 1024;
@@ -27,6 +27,9 @@ struct Owner {
 pub(crate) struct Owners {
     owners: BTreeMap<Origin, Owner>,
     places: BTreeMap<SessionId, (Origin, Duration)>,
+    /// Servers that have lost a session to another since this one last led. The client may still be
+    /// with the loser, which must not go on answering it just because it lags.
+    dispossessed: BTreeSet<ServerId>,
     /// The leadership that the decisions belong to.
     epoch: Epoch,
 }
@@ -38,6 +41,12 @@ pub(crate) fn timeout_of(session: &Session) -> Duration {
 impl Owners {
     /// Files a new session, or one that has moved.
     pub(crate) fn place(&mut self, session: &Session, now: Duration) {
+        let earlier = self
+            .places
+            .get(&session.id)
+            .map(|(origin, _)| origin.server);
+        self.dispossessed
+            .extend(earlier.filter(|server| *server != session.owner.server));
         self.remove(session.id);
         let timeout = timeout_of(session);
         self.places.insert(session.id, (session.owner, timeout));
@@ -68,9 +77,13 @@ impl Owners {
             context.status.epoch,
             context.status.origin,
         );
+        let applied = context.status.applied;
         let Some(leading) = context.leading() else {
             return;
         };
+        for server in std::mem::take(&mut self.dispossessed) {
+            leading.renew_only_after(server, applied);
+        }
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.owners
                 .values_mut()

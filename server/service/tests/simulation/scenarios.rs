@@ -1,18 +1,25 @@
 //! Schedules that have lost data or broken sessions in ZooKeeper and its relatives.
 
-use zabra_jute::CreateMode::{Ephemeral, Persistent, PersistentSequential};
+use zabra_jute::CreateMode::{Ephemeral, EphemeralSequential, Persistent, PersistentSequential};
 use zabra_jute::{
     Acl, Create, ErrorCode, EventType, List, Multi, OpCode, Reply, Request, SetWatches, Step, perms,
 };
 use zabra_service::Settings;
 use zabra_sim::Shape;
-use zabra_tree::SessionId;
+use zabra_tree::{Builder, Options, SessionId, StoredStat, Tree, Znode};
 use zabra_zab::{Control, Message};
 
 use crate::script::{MOMENT, PATIENCE, Script, TIMEOUT, create, get, set};
-use crate::world::hello;
+use crate::world::{World, hello};
 
 impl Script {
+    fn restart_all(&mut self) {
+        for server in self.cluster.shape.servers() {
+            self.cluster.power_loss(server);
+        }
+        self.cluster.start_all();
+    }
+
     fn assert_replicas_agree(&mut self) {
         self.settle();
         let digests = self.followers.map(|follower| self.tree(follower).digest());
@@ -33,11 +40,8 @@ fn scenario_12_a_snapshot_taken_under_writes_is_the_state_at_one_zxid() {
             21 => script.cluster.start(wiped),
             _ => {}
         }
-        let pair = [
-            PersistentSequential,
-            zabra_jute::CreateMode::EphemeralSequential,
-        ]
-        .map(|mode| Step::Create(Create::new(b"/pairs/", b"", mode)));
+        let pair = [PersistentSequential, EphemeralSequential]
+            .map(|mode| Step::Create(Create::new(b"/pairs/", b"", mode)));
         (0..3).for_each(|_| {
             script.send(
                 link,
@@ -156,6 +160,25 @@ fn scenario_16_a_resume_that_arrives_last_closes_the_other_connection() {
 }
 
 #[test]
+fn scenario_16_a_server_that_lags_behind_a_late_resume_stops_answering() {
+    let mut shape = Shape::new(3, 0);
+    shape.settings.sync_limit = TIMEOUT * 3;
+    let mut script = Script::with(Settings::default(), shape);
+    let [late, lagging] = script.followers;
+    let (link, session) = script.open(lagging);
+    script.cluster.set_disk_stalled(lagging, true);
+    let abandoned = script.resume(late, &session).unwrap();
+    script.world().wire(abandoned).hung_up = true;
+    // The history fails the test if any of these is answered too close to the expiry.
+    for _ in 0..12 {
+        script.send(link, Request::Ping);
+        script.cluster.run_for(TIMEOUT / 8);
+    }
+    assert!(script.world().peek(link).closed);
+    assert_eq!(script.tree(script.leader).counters().sessions, 0);
+}
+
+#[test]
 fn scenario_17_a_lagging_server_catches_up_before_it_restores_watches() {
     let mut script = Script::new();
     let (leader, [lagging, _]) = (script.leader, script.followers);
@@ -222,8 +245,59 @@ fn scenario_17_a_lagging_server_catches_up_before_it_restores_watches() {
 #[test]
 fn scenario_17_a_client_that_has_seen_more_than_the_history_is_refused() {
     let mut script = Script::new();
-    let link = script.cluster.workload.dial(script.leader, hello(None, i64::MAX, TIMEOUT));
+    let link = script
+        .cluster
+        .workload
+        .dial(script.leader, hello(None, i64::MAX, TIMEOUT));
     assert!(script.closes(link));
+}
+
+/// A tree whose `/worn` is two writes from version -1, and one child from its counter's end.
+fn worn_tree() -> Tree {
+    let mut builder = Builder::new(Options::default(), 0);
+    let fresh = Tree::new(Options::default());
+    let copy = |path: &[u8], node: Znode<'_>| {
+        builder.add_node(path, node.data(), node.stored_stat(), node.acl().encoded())
+    };
+    fresh.walk(copy).unwrap();
+    let root = fresh.node(b"/").unwrap();
+    let stat = StoredStat {
+        version: -3,
+        creations: i32::MAX - 1,
+        ..root.stored_stat()
+    };
+    builder
+        .add_node(b"/worn", None, stat, root.acl().encoded())
+        .unwrap();
+    builder.finish().unwrap()
+}
+
+#[test]
+fn scenario_18_counters_at_their_ends_agree_on_all_replicas_and_after_replay() {
+    let mut world = World::new(Settings::default());
+    world.first_state = Some(worn_tree);
+    let mut script = Script::of(world, Shape::new(3, 0));
+    let (link, _) = script.open(script.followers[0]);
+    for version in [-2, 0, 1] {
+        let frame = script.call(link, set("/worn", b""));
+        assert!(
+            matches!(frame.reply(OpCode::SetData), Reply::Stat(stat) if stat.version == version)
+        );
+    }
+    (0..2).for_each(|_| script.send(link, create("/worn/", PersistentSequential)));
+    assert_eq!(
+        script.next(link).reply(OpCode::Create),
+        Reply::Path(Some(b"/worn/2147483646"))
+    );
+    assert_eq!(script.next(link).error(), Some(ErrorCode::BadArguments));
+    script.must(link, create("/worn/plain", Persistent));
+    let stat = script.must(link, get("/worn", false)).data().1;
+    script.restart_all();
+    script.assert_replicas_agree();
+    assert_eq!(
+        script.tree(script.leader).node(b"/worn").unwrap().stat(),
+        stat
+    );
 }
 
 #[test]
@@ -237,10 +311,7 @@ fn scenario_19_a_session_with_megabytes_of_ephemerals_closes_in_a_small_entry() 
     let (leader, before) = (script.leader, script.cluster.committed());
     script.must(link, Request::CloseSession);
     assert_eq!(script.cluster.committed(), before.plus(1));
-    for server in script.cluster.shape.servers() {
-        script.cluster.power_loss(server);
-    }
-    script.cluster.start_all();
+    script.restart_all();
     script.assert_replicas_agree();
     assert_eq!(script.tree(leader).counters().ephemerals, 0);
 }

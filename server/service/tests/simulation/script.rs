@@ -85,7 +85,11 @@ impl Script {
     }
 
     pub(crate) fn with(settings: Settings, shape: Shape) -> Script {
-        let mut cluster = Cluster::new(shape, World::new(settings), 1);
+        Script::of(World::new(settings), shape)
+    }
+
+    pub(crate) fn of(world: World, shape: Shape) -> Script {
+        let mut cluster = Cluster::new(shape, world, 1);
         cluster.start_all();
         let all = cluster.shape.servers();
         assert!(cluster.run_until(PATIENCE, |cluster| cluster.in_step(&all)));

@@ -141,7 +141,10 @@ fn a_leader_that_does_not_serve_refuses_clients() {
         },
         Shape::new(3, 0),
     );
-    let refused = script.cluster.workload.dial(script.leader, hello(None, 0, TIMEOUT));
+    let refused = script
+        .cluster
+        .workload
+        .dial(script.leader, hello(None, 0, TIMEOUT));
     assert!(script.closes(refused));
     script.open(script.followers[0]);
 }

@@ -7,8 +7,8 @@ use fastrand::Rng;
 use zabra_jute::{ConnectRequest, Encode, Request, write_frame};
 use zabra_service::{ConnectionId, Inbound, Service, Settings};
 use zabra_sim::{Scene, Turn, Workload};
-use zabra_tree::SessionId;
-use zabra_zab::{ServerId, Zxid};
+use zabra_tree::{SessionId, Tree};
+use zabra_zab::{ServerId, StateMachine, Zxid};
 
 use crate::history::History;
 use crate::wire::{Credentials, Wire};
@@ -27,6 +27,8 @@ struct Seen {
 
 pub(crate) struct World {
     pub(crate) settings: Settings,
+    /// What every server holds before the first entry, if not a new tree.
+    pub(crate) first_state: Option<fn() -> Tree>,
     pub(crate) history: History,
     pub(crate) workers: Vec<Worker>,
     /// The most unsent output that one connection may account for.
@@ -46,6 +48,7 @@ impl World {
     pub(crate) fn new(settings: Settings) -> World {
         World {
             settings,
+            first_state: None,
             history: History::default(),
             workers: Vec::new(),
             unsent_bound: usize::MAX,
@@ -158,7 +161,15 @@ impl Workload for World {
         let mut settings = self.settings.clone();
         settings.tree.hash_seed = rng.u64(..);
         let mut entropy = rng.fork();
-        Service::new(settings, Box::new(move |bytes| entropy.fill(bytes)))
+        let mut service = Service::new(settings, Box::new(move |bytes| entropy.fill(bytes)));
+        if let Some(first_state) = self.first_state {
+            let mut restore = service.begin_restore();
+            for chunk in first_state().snapshot() {
+                Service::restore_chunk(&mut restore, &chunk).unwrap();
+            }
+            service.finish_restore(restore, Zxid::ZERO).unwrap();
+        }
+        service
     }
 
     fn act(&mut self, scene: &mut Scene<'_>) -> Duration {
