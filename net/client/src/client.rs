@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use zabra_jute::{EventType, OpCode, Reader, ReplyHeader, Request, WatchEvent, xid};
+use zabra_jute::{
+    Encode, EventType, OpCode, Reader, ReplyHeader, Request, RequestHeader, WatchEvent,
+    write_frame, xid,
+};
 
 use crate::session::establish;
 use crate::{ConnectString, Connection, Error, Event, Message, Options, Response, Result, Session};
@@ -88,7 +91,24 @@ impl Client {
 
     /// Queues a request, to go out on the next flush or wait. The chroot is not applied to it.
     pub fn send(&mut self, request: &Request) {
-        let opcode = request.opcode();
+        let xid = self.expect_reply(request.opcode());
+        request.write_frame(xid, &mut self.output);
+    }
+
+    /// Queues a request whose body is any bytes, valid or not.
+    pub fn send_encoded(&mut self, opcode: OpCode, body: &[u8]) {
+        let header = RequestHeader {
+            xid: self.expect_reply(opcode),
+            opcode: opcode.code(),
+        };
+        write_frame(&mut self.output, |out| {
+            header.encode(out);
+            out.extend_from_slice(body);
+        });
+    }
+
+    /// Picks the next request's xid.
+    fn expect_reply(&mut self, opcode: OpCode) -> i32 {
         let xid = match opcode {
             OpCode::Ping => xid::PING,
             OpCode::Auth => xid::AUTH,
@@ -98,8 +118,8 @@ impl Client {
                 self.last_xid
             }
         };
-        request.write_frame(xid, &mut self.output);
         self.pending.push_back((xid, opcode));
+        xid
     }
 
     /// The number of requests that await a reply.

@@ -21,6 +21,7 @@ pub struct Ensemble {
     // Fields drop in this order, so the processes end before their files and addresses go.
     members: Vec<Member>,
     links: Option<Links>,
+    print_logs: bool,
     _directory: TempDir,
     _subnet: Subnet,
 }
@@ -68,6 +69,7 @@ impl Ensemble {
         Ok(Self {
             members,
             links,
+            print_logs: plan.print_logs,
             _directory: directory,
             _subnet: subnet,
         })
@@ -175,7 +177,7 @@ impl IndexMut<usize> for Ensemble {
 
 impl Drop for Ensemble {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if self.print_logs || std::thread::panicking() {
             eprintln!("{}", self.log_tails());
         }
     }

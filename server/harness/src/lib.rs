@@ -12,6 +12,7 @@
 //! ```
 
 mod addresses;
+mod dev;
 mod ensemble;
 mod links;
 mod member;
@@ -21,6 +22,7 @@ mod program;
 mod status;
 mod wait;
 
+pub use dev::Dev;
 pub use ensemble::Ensemble;
 pub use links::Links;
 pub use member::Member;

@@ -34,6 +34,8 @@ pub struct Plan {
     pub placements: Vec<Placement>,
     /// Whether members reach each other through relays, so that [`Links`](crate::Links) can be cut.
     pub relayed: bool,
+    /// Whether to print the end of each log at the end. The test runner shows that only on failure.
+    pub print_logs: bool,
 }
 
 /// Where one member runs.
@@ -57,6 +59,7 @@ impl Plan {
             parent_directory: None,
             placements: Vec::new(),
             relayed: false,
+            print_logs: false,
         }
     }
 
