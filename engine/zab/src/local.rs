@@ -12,7 +12,8 @@ use crate::outbox::Outbox;
 use crate::replica::{Replica, Restore};
 use crate::{
     Context, Counters, Credentials, Epoch, Failure, Leading, LinkCommand, LinkId, Malformed,
-    Message, Now, Outputs, Recovery, ServerId, Settings, Standing, StateMachine, Vouch, Zxid,
+    Membership, Message, Now, Outputs, Recovery, ServerId, Settings, Standing, StateMachine, Vouch,
+    Zxid,
 };
 
 /// Why a server gives up its role and looks for a leader again.
@@ -137,6 +138,17 @@ impl<M: StateMachine> Local<M> {
             .ledger
             .ensemble
             .or(first.map(|batch| batch.trailer.ensemble))
+    }
+
+    /// The file's membership, if entries may change it and none has named one yet. The next batch
+    /// carries it, and from then on it outranks every server's file.
+    pub(crate) fn unlogged_membership(&self) -> Option<Membership> {
+        let is_logged =
+            self.replica.ledger.membership.is_some() || !self.quorums.pending.is_empty();
+        (self.settings.reconfig_enabled && !is_logged).then(|| Membership {
+            version: Zxid::new(self.epochs.current, 0),
+            ..self.settings.membership.clone()
+        })
     }
 
     /// The last entry of `epoch` in this server's history, if it remembers any.

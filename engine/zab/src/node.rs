@@ -156,7 +156,10 @@ impl<M: StateMachine> Node<M> {
             .election_micros
             .record_micros(now.saturating_sub(self.role_taken_at));
         self.role_taken_at = now;
-        self.local.commit(elected.membership);
+        let mut pending = self.local.quorums.pending.iter();
+        if pending.any(|it| it.version == elected.membership) {
+            self.local.commit(elected.membership);
+        }
         self.local.replica.status.leader = Some(elected.leader.id);
         self.state = if elected.leader.id == self.local.id() {
             State::Leading(Box::new(Leader::new(&self.local, elected.vouch)))

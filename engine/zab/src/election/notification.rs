@@ -67,7 +67,7 @@ pub struct Elected {
     pub(crate) attempt: u64,
     pub(crate) leader: Member,
     pub(crate) vouch: Option<Vouch>,
-    /// The latest change of membership in this server's log that is known to be committed.
+    /// The version of the membership that is known to be committed, perhaps only by a peer.
     pub(crate) membership: Zxid,
 }
 

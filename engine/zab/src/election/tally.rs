@@ -3,6 +3,8 @@
 //! Safety does not rest on these rules but on discovery, where a candidate gives up if a voter is
 //! ahead of it. They only have to find, quickly, a candidate that will get through.
 
+use std::collections::BTreeSet;
+
 use super::notification::{Ballot, Notification, Participation, Profile, Stance};
 use super::peers::Peers;
 use crate::{Member, Role, ServerId, Settings, Standing, Vouch, Zxid};
@@ -105,9 +107,9 @@ impl<'a> Tally<'a> {
             self.heard()
                 .any(|(other, it)| other == id && it.profile.is_ready())
         };
-        self.other_voters()
-            .filter(|id| !has_reported(*id))
-            .collect()
+        let voters: BTreeSet<_> = self.known_voters().map(|voter| voter.id).collect();
+        let others = voters.into_iter().filter(|id| *id != self.id);
+        others.filter(|id| !has_reported(*id)).collect()
     }
 
     /// What a blank server can offer in place of its own memory.

@@ -113,6 +113,7 @@ impl Pipeline {
         synchronised: &[ServerId],
     ) {
         let ensemble = local.ensemble().unwrap_or_else(|| local.random.u64(..));
+        let initial = local.unlogged_membership();
         let (settings, machine) = (&local.settings, &mut local.replica.machine);
         let (first, wall_ms) = (self.assigned.plus(1), local.now.wall_ms);
         let mut preparing = Preparing {
@@ -160,7 +161,7 @@ impl Pipeline {
             first,
             wall_ms,
             runs,
-            membership: preparing.next_membership,
+            membership: preparing.next_membership.or(initial),
         };
         let record = trailer.seal(machine.seal(), local.history.last(), self.assigned);
         let batch = Batch::decode(record).expect("the state machine reads its own batches");
