@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use fastrand::Rng;
-use zabra_zab::ServerId;
+use zabra_zab::{Epoch, ServerId, Zxid};
 
 use crate::faults::Faults;
 use crate::{Cluster, Shape, Workload};
@@ -45,6 +45,11 @@ pub fn explore<W: Workload>(
     tracing::info!("{shape:?}");
     let mut cluster = Cluster::new(shape, workload, rng.u64(..));
     let mut faults = Faults::new(rng.fork());
+    if rng.u8(..8) == 0 {
+        for id in cluster.shape.servers() {
+            cluster.import(id, Zxid::new(Epoch(3), rng.u32(1..4)));
+        }
+    }
     if rng.u8(..4) > 0 {
         cluster.start_all();
     }

@@ -206,7 +206,7 @@ impl Faults {
                 last_flush = Some((PathBuf::from(reader.path()), envelope.extent.start));
             }
         }
-        let mut files = cluster.flushed_disk(id).files();
+        let mut files = cluster.durable_files(id);
         files.retain(|(_, size)| *size > 0);
         let Some((path, mut size)) = self.rng.choice(files) else {
             return;

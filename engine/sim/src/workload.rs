@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use zabra_zab::{Node, Now, ServerId, Settings, StateMachine};
+use zabra_zab::{Node, Now, ServerId, Settings, StateMachine, Zxid};
 
 /// A state machine, the clients that use it, and their own checks, which panic when they fail.
 ///
@@ -16,6 +16,11 @@ pub trait Workload {
 
     /// An empty state machine for a server that is starting.
     fn machine(&mut self, settings: &Settings, rng: &mut Rng) -> Self::Machine;
+
+    /// The state at `zxid` of a history from before the ensemble, if it may start from an import.
+    fn imported(&mut self, _zxid: Zxid) -> Option<Self::Machine> {
+        None
+    }
 
     /// Lets clients act, and returns how long until they next should. Unless the run is ending
     /// they must keep writing to every running server now and then, or progress cannot be seen.

@@ -92,6 +92,10 @@ impl Durability {
         !self.is_suspect(id) && !epochs.blank && epochs.current > Epoch(0)
     }
 
+    pub(super) fn on_import(&mut self, id: ServerId, stored: Stored) {
+        self.0[index(id)].durable = stored;
+    }
+
     pub(crate) fn on_wipe(&mut self, id: ServerId) {
         self.0[index(id)] = EMPTY;
     }
@@ -194,8 +198,9 @@ impl Durability {
     }
 }
 
+/// Replays nothing but the position.
 #[derive(Default)]
-struct Position {
+pub(crate) struct Position {
     restoring: Zxid,
     applied: Zxid,
 }

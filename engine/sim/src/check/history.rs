@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use zabra_types::Record;
 use zabra_zab::{Epoch, Membership, ServerId, Status, Zxid};
 
@@ -22,6 +23,8 @@ struct Batch {
 pub(crate) struct History {
     batches: BTreeMap<Zxid, Batch>,
     digests: BTreeMap<Zxid, u64>,
+    /// The state that each server imported. Until a leader serves one, they are rival roots.
+    imports: BTreeMap<ServerId, Zxid>,
     tip: Zxid,
     /// As of the tip.
     membership: Arc<Membership>,
@@ -33,6 +36,7 @@ impl History {
         History {
             batches: BTreeMap::new(),
             digests: BTreeMap::new(),
+            imports: BTreeMap::new(),
             tip: Zxid::ZERO,
             membership: Arc::new(membership),
             committed_batches: 0,
@@ -65,6 +69,21 @@ impl History {
         let is_earlier = |batch: &&Batch| batch.committed_in.is_some_and(|it| it < epoch);
         let found = self.branch(end).find(is_earlier);
         found.map_or(Zxid::ZERO, |batch| batch.record.last)
+    }
+
+    pub(super) fn on_import(&mut self, id: ServerId, last: Zxid) {
+        self.imports.insert(id, last);
+        self.on_append(&Record {
+            previous: Zxid::ZERO,
+            last,
+            payload: Bytes::new(),
+        });
+    }
+
+    /// Whether a quorum imported more than `zxid`, so that more had been acknowledged.
+    fn loses_imported_writes(&self, zxid: Zxid) -> bool {
+        let has_more = |id| self.imports.get(&id).is_some_and(|import| *import > zxid);
+        self.membership.is_quorum(has_more)
     }
 
     pub(super) fn on_append(&mut self, record: &Record) {
@@ -100,6 +119,13 @@ impl History {
 
     pub(super) fn on_applied(&mut self, status: &Status, epoch: Epoch, digest: u64) {
         let (id, applied, tip) = (status.origin.server, status.applied, self.tip);
+        if !status.is_serving() && self.imports.values().any(|import| *import == applied) {
+            return;
+        }
+        assert!(
+            !status.is_serving() || tip > Zxid::ZERO || !self.loses_imported_writes(applied),
+            "server {id} serves {applied:?}, behind what a quorum imported"
+        );
         let mut end = applied;
         while end > tip {
             let batch = self.batches.get_mut(&end).expect("it was logged");

@@ -12,7 +12,7 @@ use zabra_zab::{Message, Node, Role, ServerId, StateMachine};
 use crate::Shape;
 use bounds::Bounds;
 use durability::Durability;
-pub(crate) use durability::Stored;
+pub(crate) use durability::{Position, Stored};
 use history::History;
 use leadership::Leadership;
 
@@ -33,6 +33,11 @@ impl Checks {
             leadership: Leadership::default(),
             bounds: Bounds::new(&shape.settings),
         }
+    }
+
+    pub(crate) fn on_import(&mut self, id: ServerId, stored: Stored) {
+        self.durability.on_import(id, stored);
+        self.history.on_import(id, stored.last);
     }
 
     pub(crate) fn on_boot(&mut self, id: ServerId, found: Stored, damage: Option<String>) {

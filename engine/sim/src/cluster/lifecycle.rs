@@ -1,17 +1,18 @@
 //! Starting and ending processes, and harming their disks.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use zabra_types::{EpochRecord, LogOp, Ticket};
 use zabra_wal::{FakeDisk, Inspector, Store};
-use zabra_zab::{Election, Node, Recovery, ServerId, Settings};
+use zabra_zab::{Election, Node, Recovery, ServerId, Settings, Zxid, imported_snapshot};
 
 use super::stages::{Process, clocks};
 use super::{Cluster, index};
 use crate::Workload;
 use crate::agenda::Stage;
-use crate::check::Stored;
+use crate::check::{Position, Stored};
 
 impl<W: Workload> Cluster<W> {
     /// Starts a server from its disk, unless it is running. It may fail to, if that is faulty.
@@ -37,6 +38,32 @@ impl<W: Workload> Cluster<W> {
         for id in self.shape.servers() {
             self.start(id);
         }
+    }
+
+    /// Fills a new server's disk with the workload's imported state at `zxid`, if it has one.
+    pub fn import(&mut self, id: ServerId, zxid: Zxid) {
+        let Some(mut machine) = self.workload.imported(zxid) else {
+            return;
+        };
+        let epochs = EpochRecord {
+            accepted: zxid.epoch(),
+            current: zxid.epoch(),
+            blank: false,
+        };
+        let chunks = imported_snapshot(&mut machine, zxid).map(|it| LogOp::InstallChunk(it.into()));
+        let operations = std::iter::once(LogOp::BeginInstall(zxid))
+            .chain(chunks)
+            .chain([LogOp::FinishInstall, LogOp::SaveEpochs(epochs)]);
+        let disk = Arc::new(self.servers[index(id)].disk.clone());
+        let store = Store::open(disk, self.shape.storage.clone()).expect("the disk is new");
+        let (mut writer, _) = store
+            .recover(&mut Position::default())
+            .expect("the disk is new");
+        for (operation, number) in operations.zip(1..) {
+            writer.submit(Ticket(number), operation);
+        }
+        writer.drain().expect("the disk is new");
+        self.checks.on_import(id, Stored { last: zxid, epochs });
     }
 
     fn boot(&mut self, id: ServerId) -> Result<Process<W::Machine>, String> {
@@ -132,12 +159,20 @@ impl<W: Workload> Cluster<W> {
         &self.servers[index(id)].disk
     }
 
+    /// The files that a server has and would keep through a power loss, with their flushed sizes.
+    pub(crate) fn durable_files(&self, id: ServerId) -> Vec<(PathBuf, u64)> {
+        let present = self.servers[index(id)].disk.files();
+        let mut files = self.flushed_disk(id).files();
+        files.retain(|(path, _)| present.iter().any(|(other, _)| other == path));
+        files
+    }
+
     /// A copy of what a server's disk would surely hold after a power loss.
-    pub fn flushed_disk(&self, id: ServerId) -> FakeDisk {
+    fn flushed_disk(&self, id: ServerId) -> FakeDisk {
         self.servers[index(id)].disk.flushed_copy()
     }
 
-    /// Reads that copy.
+    /// Reads what a server's disk would surely hold after a power loss.
     pub fn inspect(&self, id: ServerId) -> Inspector {
         Inspector::new(Arc::new(self.flushed_disk(id)), &self.shape.storage)
     }

@@ -119,6 +119,13 @@ impl Workload for JournalClients {
         Journal::default()
     }
 
+    fn imported(&mut self, zxid: Zxid) -> Option<Journal> {
+        Some(Journal {
+            digests: [zxid.0].into(),
+            ..Journal::default()
+        })
+    }
+
     fn act(&mut self, scene: &mut Scene<'_>) -> Duration {
         let Some(pause) = self.pause.filter(|_| !scene.ending) else {
             return Duration::from_secs(3600);

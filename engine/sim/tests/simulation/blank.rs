@@ -1,7 +1,7 @@
 //! First boots and lost disks.
 
 use zabra_sim::Shape;
-use zabra_zab::{Control, Message, Zxid};
+use zabra_zab::{Control, Message, SyncMode, Zxid};
 
 use crate::script::*;
 
@@ -93,4 +93,18 @@ fn without_autocreate_blank_servers_found_nothing() {
     let mut script = Script::new(shape, 0);
     script.start_all();
     assert!(!script.run_until(10 * SECOND, |it| it.leader().is_some()));
+}
+
+#[test]
+fn the_best_import_of_the_first_quorum_becomes_the_base() {
+    let mut script = Script::new(Shape::new(3, 0), 0);
+    for (id, counter) in [(A, 6), (B, 5), (C, 7)] {
+        script.import(id, zxid(4, counter));
+    }
+    script.launch(&[A, B]);
+    assert_eq!((script.leader(), script.committed()), (Some(A), zxid(4, 6)));
+    script.launch(&ALL);
+    assert_eq!(script.syncs(C), [(SyncMode::Snap, zxid(4, 6))]);
+    script.commit(C, 1);
+    assert_eq!(script.committed(), zxid(5, 1));
 }
