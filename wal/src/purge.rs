@@ -128,14 +128,15 @@ fn removable_segments(
     let segments = &catalog.segments;
     let bytes_from = |index: usize| segments[index..].iter().map(|s| s.size).sum::<u64>();
     let mut count = catalog.locate(oldest_snapshot).unwrap_or(0);
-    while count > 0 && bytes_from(count) < options.log_floor_bytes {
+    let mut kept_bytes = bytes_from(count);
+    while count > 0 && kept_bytes < options.log_floor_bytes {
         count -= 1;
+        kept_bytes += segments[count].size;
     }
     // Half of what a learner needs is of no use to it.
     match spare_after.and_then(|zxid| catalog.locate(zxid)) {
         Some(needed)
-            if needed < count
-                && bytes_from(needed) - bytes_from(count) <= options.spare_cap_bytes =>
+            if needed < count && bytes_from(needed) - kept_bytes <= options.spare_cap_bytes =>
         {
             needed
         }
