@@ -1,6 +1,6 @@
 //! Who leads, and who cannot unseat a leader.
 
-use zabra_sim::{Port, Shape};
+use zabra_sim::{Delay, Port, Shape};
 use zabra_zab::{Epoch, Notification, Role, Wire};
 
 use crate::script::*;
@@ -41,6 +41,25 @@ fn the_longest_log_leads_and_then_the_highest_id() {
     script.blackout();
     script.launch(&[A, B, E]);
     assert_eq!(script.leader(), Some(B));
+}
+
+#[test]
+fn the_best_of_a_bare_quorum_leads_whoever_first_sees_that_quorum() {
+    for seed in 0..50 {
+        let mut shape = Shape::new(5, 0);
+        shape.network = Delay::micros(100, 5000);
+        shape.stage = Delay::micros(2000, 5000);
+        let mut script = Script::new(shape, seed);
+        for _ in ["blank", "with equal histories"] {
+            for id in [C, D, E] {
+                script.start(id);
+                script.run_for(MOMENT / 2);
+            }
+            script.settle(&[C, D, E]);
+            assert_eq!(script.leader(), Some(E));
+            [C, D, E].into_iter().for_each(|id| script.kill(id));
+        }
+    }
 }
 
 #[test]

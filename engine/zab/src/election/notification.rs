@@ -44,6 +44,11 @@ impl Profile {
         self.role == Role::Looking && self.participation == Participation::Ready
     }
 
+    /// Orders candidates. The greater is the better.
+    pub(crate) fn rank(&self, id: ServerId) -> (Credentials, bool, ServerId) {
+        (self.credentials, self.preferred, id)
+    }
+
     /// Whether it shows that the ensemble may hold entries. A server that has entered an epoch
     /// does, even with an empty log, since the others may have gone on without it.
     pub(crate) fn has_data(&self) -> bool {

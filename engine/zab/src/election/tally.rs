@@ -162,7 +162,7 @@ impl<'a> Tally<'a> {
             .map(|(id, it)| (id, &it.profile))
             .chain(candidate.then_some((self.id, own)))
             .filter(|(_, profile)| profile.credentials >= floor)
-            .max_by_key(|(id, profile)| (profile.credentials, profile.preferred, *id))
+            .max_by_key(|(id, profile)| profile.rank(*id))
             .map(|(id, _)| id);
         Ballot {
             hears,
@@ -190,7 +190,9 @@ impl<'a> Tally<'a> {
         self.other_voters().all(|id| {
             let has_answered = |it: &Notification| {
                 let waits_as_blank = it.profile.is_ready() && !it.ballot.voting;
-                it.ballot.vote == Some(self.id)
+                // A better server may only be a message away from standing itself.
+                let is_worse = it.profile.rank(id) < self.stance.profile.rank(self.id);
+                (it.ballot.vote == Some(self.id) && is_worse)
                     || waits_as_blank
                     || it.profile.participation == Participation::Withdrawn
                     || self.is_foreign(&it.profile)
