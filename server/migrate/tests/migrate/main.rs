@@ -1,0 +1,6 @@
+//! Imports and exports, of handmade files and of a real ZooKeeper's.
+
+mod files;
+mod handmade;
+mod load;
+mod zookeeper;
