@@ -10,7 +10,7 @@ use crate::model::next_version;
 use crate::state::quota::{Usage, counted_bytes};
 use crate::state::{self, NewNode, State};
 use crate::store::Slot;
-use crate::{Acl, Cursor, Session, SessionId, StoredStat, Tree, archive};
+use crate::{Acl, Cursor, Session, SessionId, StoredStat, Tree, archive, look_ahead};
 
 const VALIDATED: &str = "the batch was validated";
 
@@ -141,6 +141,10 @@ impl Tree {
         report: bool,
         changes: Option<&mut dyn FnMut(Change<'_>)>,
     ) -> Outcome<'_> {
+        if cursor.steps.len() <= cursor.look_ahead_at {
+            cursor.look_ahead_at = cursor.steps.len().saturating_sub(look_ahead::STEPS);
+            look_ahead::warm(&self.state, cursor.clone());
+        }
         let step = cursor.steps.next().expect("the batch has another entry");
         self.report.results.clear();
         self.report.created_paths.clear();

@@ -168,6 +168,7 @@ impl Entries {
 }
 
 /// The entries of a batch that are still to be applied.
+#[derive(Clone)]
 pub struct Cursor<'a> {
     pub(crate) steps: slice::Iter<'a, ArchivedStep>,
     pub(crate) creations: slice::Iter<'a, ArchivedCreation>,
@@ -175,6 +176,8 @@ pub struct Cursor<'a> {
     pub(crate) payload: Payload<'a>,
     pub(crate) zxid: Zxid,
     pub(crate) wall_ms: i64,
+    /// How many steps are left when the next look ahead is due.
+    pub(crate) look_ahead_at: usize,
 }
 
 impl<'a> Cursor<'a> {
@@ -187,6 +190,7 @@ impl<'a> Cursor<'a> {
             payload,
             zxid,
             wall_ms,
+            look_ahead_at: usize::MAX,
         })
     }
 

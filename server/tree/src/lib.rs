@@ -26,6 +26,7 @@ mod acl;
 mod apply;
 mod archive;
 mod entries;
+mod look_ahead;
 mod model;
 mod options;
 mod path;

@@ -62,8 +62,7 @@ impl AclTable {
         self.usage
             .resize(self.usage.len().max(key as usize + 1), Usage::default());
         self.usage[key as usize].hash = hash;
-        self.index
-            .insert(hash, key, |key| self.usage[key as usize].hash);
+        self.index.insert(hash, key);
         self.bytes += OVERHEAD_BYTES + encoded.len() as u64;
         key
     }

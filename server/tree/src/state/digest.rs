@@ -5,7 +5,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::{NodeRef, Slot};
+use crate::store::{Fields, NodeRef, Slot};
 use crate::{Acl, Lifetime, Session};
 
 #[inline]
@@ -42,19 +42,28 @@ pub(super) fn identity(node: NodeRef<'_>) -> u64 {
     ])
 }
 
+/// Stands for a node's data. The processor's CRC instructions win once their set-up is paid for.
+#[inline]
+pub(super) fn checksum(data: zabra_jute::Buffer<'_>) -> u32 {
+    const SHORT_BYTES: usize = 240;
+    match data {
+        None => 0,
+        Some(short) if short.len() <= SHORT_BYTES => xxh3_64(short) as u32,
+        Some(long) => crc_fast::crc32_iscsi(long),
+    }
+}
+
 /// What setData changes. Each server fills the config node from its own files.
 #[inline]
-pub(super) fn data(node: NodeRef<'_>, data: zabra_jute::Buffer<'_>) -> u64 {
-    if node.slot == Slot::CONFIG {
+pub(super) fn data(slot: Slot, fields: &Fields) -> u64 {
+    if slot == Slot::CONFIG {
         return 0;
     }
-    let fields = node.fields();
-    let version = pair(node.slot.0, fields.version as u32);
     mix([
-        version,
+        pair(slot.0, fields.version as u32),
         fields.mzxid as u64,
         fields.mtime as u64,
-        data.map_or(0, xxh3_64),
+        fields.data_checksum.into(),
     ])
 }
 
@@ -82,7 +91,7 @@ pub(super) fn parenthood(node: NodeRef<'_>) -> u64 {
 pub(super) fn node(node: NodeRef<'_>, acl: &Acl) -> u64 {
     let terms = [
         identity(node),
-        data(node, node.data()),
+        data(node.slot, node.fields()),
         access(node, acl),
         parenthood(node),
     ];

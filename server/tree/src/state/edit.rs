@@ -22,7 +22,6 @@ impl State {
         let NewNode {
             slot, parent, stat, ..
         } = *new;
-        let hash = self.hash(parent, new.name);
         let (previous, next) = match slot {
             Slot::ROOT => (slot, slot),
             _ => self.link(slot, parent),
@@ -37,7 +36,7 @@ impl State {
             next,
             previous,
             acl: new.acl,
-            hash,
+            data_checksum: digest::checksum(new.data),
         };
         self.arena.insert(slot, fields, new.name, new.data);
         let extra = Extra {
@@ -53,9 +52,7 @@ impl State {
             self.note_counter(slot, stat.creations);
         }
         if slot != Slot::ROOT {
-            self.index.insert(hash, slot.0, |slot| {
-                self.arena.node(Slot(slot)).fields().hash
-            });
+            self.index.insert(self.hash(parent, new.name), slot.0);
         }
         self.account(slot, u64::wrapping_add);
     }
@@ -65,6 +62,7 @@ impl State {
     pub(crate) fn remove(&mut self, slot: Slot) {
         let node = self.named(slot);
         let (fields, extra) = (*node.fields(), *node.extra());
+        let hash = self.hash(fields.parent, node.name());
         assert!(
             extra.children == 0,
             "an entry deletes a node that has children"
@@ -78,7 +76,7 @@ impl State {
         if extra.creations >= NOTABLE_CREATIONS {
             self.busy_parents.remove(&slot);
         }
-        self.index.remove(fields.hash, slot.0);
+        self.index.remove(hash, slot.0);
         self.acls.release(fields.acl);
         self.arena.fields_mut(fields.previous).next = fields.next;
         self.arena.fields_mut(fields.next).previous = fields.previous;
@@ -161,9 +159,11 @@ impl State {
     ) -> i64 {
         let old = self.named(slot);
         let growth = data.map_or(0, <[u8]>::len) as i64 - old.data_length() as i64;
-        let old_term = digest::data(old, old.data());
-        stamp(self.arena.set_data(slot, data));
-        self.node_digest += digest::data(self.arena.node(slot), data).wrapping_sub(old_term);
+        let old_term = digest::data(slot, old.fields());
+        let fields = self.arena.set_data(slot, data);
+        fields.data_checksum = digest::checksum(data);
+        stamp(fields);
+        self.node_digest += digest::data(slot, fields).wrapping_sub(old_term);
         self.totals.data_bytes = self.totals.data_bytes.wrapping_add_signed(growth);
         growth
     }

@@ -143,6 +143,11 @@ impl State {
     }
 
     #[inline]
+    pub(crate) fn is_hash_in_use(&self, hash: u32) -> bool {
+        self.index.find(hash, |_| true).is_some()
+    }
+
+    #[inline]
     pub(crate) fn resolve(&self, path: &[u8]) -> Option<Slot> {
         path::names(path)?.try_fold(Slot::ROOT, |parent, name| self.child(parent, name))
     }

@@ -1,4 +1,4 @@
-//! A hash index of 32-bit keys, whose owner holds the values and their hashes.
+//! A hash index of 32-bit keys, whose owner holds the values.
 
 use std::hash::Hasher as _;
 
@@ -38,7 +38,8 @@ fn spread_wide(hash: u64) -> u64 {
     hash.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-pub(crate) struct Index(Box<[HashTable<u32>; 1 << SHARD_BITS]>);
+/// Each key is kept with its hash, so that growing reads nothing else.
+pub(crate) struct Index(Box<[HashTable<(u32, u32)>; 1 << SHARD_BITS]>);
 
 fn shard(hash: u32) -> usize {
     (hash >> (u32::BITS - SHARD_BITS)) as usize
@@ -53,19 +54,19 @@ impl Index {
 
     #[inline]
     pub(crate) fn find(&self, hash: u32, matches: impl Fn(u32) -> bool) -> Option<u32> {
-        self.0[shard(hash)]
-            .find(spread(hash), |&key| matches(key))
-            .copied()
+        let is_it = |&(other, key): &(u32, u32)| other == hash && matches(key);
+        let found = self.0[shard(hash)].find(spread(hash), is_it);
+        found.map(|&(_, key)| key)
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, hash: u32, key: u32, hash_of: impl Fn(u32) -> u32) {
-        self.0[shard(hash)].insert_unique(spread(hash), key, |&key| spread(hash_of(key)));
+    pub(crate) fn insert(&mut self, hash: u32, key: u32) {
+        self.0[shard(hash)].insert_unique(spread(hash), (hash, key), |&(hash, _)| spread(hash));
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, hash: u32, key: u32) {
-        let entry = self.0[shard(hash)].find_entry(spread(hash), |&other| other == key);
+        let entry = self.0[shard(hash)].find_entry(spread(hash), |&(_, other)| other == key);
         entry.expect("the key is indexed").remove();
     }
 }

@@ -22,8 +22,8 @@ pub(crate) struct Fields {
     pub(crate) next: Slot,
     pub(crate) previous: Slot,
     pub(crate) acl: u32,
-    /// Of the parent and the name, so that the index need not read names to grow.
-    pub(crate) hash: u32,
+    /// Kept so that updating the digest need not read the old data.
+    pub(crate) data_checksum: u32,
 }
 
 /// What a persistent leaf does without. All zero for such a node.
