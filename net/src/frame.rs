@@ -8,6 +8,8 @@ const LENGTHS_BYTES: usize = 8;
 const HEADER_BYTES: usize = LENGTHS_BYTES + 4;
 /// Room is set aside for a frame only this far ahead of the bytes that have arrived.
 const RESERVE_BYTES: usize = 2 << 20;
+/// Room for the read that ends a frame and runs on, which would otherwise move the whole frame.
+const READ_BYTES: usize = 16 << 10;
 
 /// Appends a frame's header and the head that `write_head` writes. Returns the bulk, which the
 /// caller sends next, so that a batch is never copied.
@@ -78,7 +80,10 @@ impl FrameReader {
             .checked_sub(self.buffer.len())
             .filter(|missing| *missing > 0)
         {
-            self.buffer.reserve(missing.min(RESERVE_BYTES));
+            if self.buffer.capacity() < size.min(self.buffer.len() + RESERVE_BYTES / 2) + READ_BYTES
+            {
+                self.buffer.reserve(missing.min(RESERVE_BYTES) + READ_BYTES);
+            }
             return Ok(None);
         }
         let mut frame = self.buffer.split_to(size).freeze();
