@@ -45,6 +45,7 @@ fn describe(config: &Config, layout: &Layout, out: &mut impl Write) -> io::Resul
         )?;
     }
     writeln!(out, "clients   {}", or_off(&clients.address))?;
+    writeln!(out, "secure    {}", or_off(&config.security.secure_address))?;
     writeln!(
         out,
         "sessions  {:?} to {:?}",

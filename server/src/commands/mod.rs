@@ -2,12 +2,18 @@
 
 mod check;
 mod configured;
+mod control;
 mod dev;
+mod doctor;
+mod inspect;
 mod serve;
+mod status;
+mod znodes;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A drop-in replacement for the Apache ZooKeeper server.
 #[derive(Parser)]
@@ -19,6 +25,20 @@ pub(crate) enum Command {
     Dev(dev::Dev),
     /// Say what would be made of a configuration, without starting
     Check(configured::Configured),
+    /// Show what the host offers, time its disk, and say what to change
+    Doctor(configured::Configured),
+    /// Show each server's role, zxid and lag
+    Status(status::Status),
+    /// Work on znodes
+    #[command(flatten)]
+    Znode(znodes::ZnodeCommand),
+    /// Verify a server's snapshots and log, and print what they hold
+    Inspect(inspect::Inspect),
+    /// Act on a server through its admin port
+    #[command(flatten)]
+    Control(control::ControlCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -26,7 +46,17 @@ impl Command {
         match self {
             Command::Serve(serve) => return serve.run(),
             Command::Check(configured) => return check::run(&configured),
+            Command::Doctor(configured) => return doctor::run(&configured),
             Command::Dev(dev) => dev.run()?,
+            Command::Status(status) => status.run()?,
+            Command::Znode(command) => command.run()?,
+            Command::Inspect(inspect) => inspect.run()?,
+            Command::Control(command) => command.run()?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Command::command(), "zabra", &mut script);
+                io::stdout().write_all(&script)?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

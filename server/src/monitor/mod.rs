@@ -1,31 +1,125 @@
 //! What a running server tells operators: four-letter words, the admin port and metrics.
 
+mod admin;
+mod details;
+mod facts;
+mod http;
+mod metrics;
+mod prometheus;
 mod sample;
 mod words;
 
+use std::cmp::Ordering;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::thread;
+use std::time::{Duration, Instant};
 
+use anyhow::Context;
+use tracing::{info, warn};
 use zabra_config::Config;
+use zabra_tree::Identities;
+use zabra_zab::Zxid;
 
 use crate::serve::Handle;
+use sample::Sample;
 
 pub(crate) use words::is_word;
+
+const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests";
+
+/// The trace mask that ZooKeeper starts with.
+const INITIAL_TRACE_MASK: i64 = 306;
+
+const SEQUENCE_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+const SEQUENCE_WARNING_PERCENT: i64 = 75;
 
 /// Answers operators' questions. Its calls block, so they are not for use on a loop.
 pub(crate) struct Monitor {
     config: Arc<Config>,
     server: Handle,
+    started: Instant,
+    /// Kept for tools that set and read it. `zabra.logLevel` decides what is logged.
+    trace_mask: AtomicI64,
 }
 
 impl Monitor {
     /// Opens the admin and metrics ports.
     pub(crate) fn start(config: Arc<Config>, server: Handle) -> anyhow::Result<Arc<Monitor>> {
-        Ok(Arc::new(Monitor { config, server }))
+        let monitor = Arc::new(Monitor {
+            config,
+            server,
+            started: Instant::now(),
+            trace_mask: INITIAL_TRACE_MASK.into(),
+        });
+        let settings = &monitor.config.monitoring;
+        let ports = [
+            (
+                "admin",
+                &settings.admin_address,
+                monitor.config.security.admin_tls.clone(),
+                admin::respond as http::Responder,
+            ),
+            (
+                "metrics",
+                &settings.metrics_address,
+                None,
+                prometheus::respond,
+            ),
+        ];
+        for (name, address, tls, respond) in ports {
+            let Some(address) = address else { continue };
+            let outcome = http::listen(address, tls, Arc::clone(&monitor), respond)
+                .with_context(|| format!("cannot open the {name} port on {address}"));
+            match outcome {
+                Ok(bound) => info!("the {name} port is {bound}"),
+                Err(error) if settings.admin_required => return Err(error),
+                Err(error) => warn!("{error:#}; carrying on without it"),
+            }
+        }
+        let watched = Arc::clone(&monitor);
+        zabra_tuning::spawn_background("monitor", move || watched.watch_sequence_counters())?;
+        Ok(monitor)
     }
 
     /// The whole answer to a four-letter word.
-    pub(crate) fn answer_word(&self, word: [u8; 4], _argument: &[u8], _peer: SocketAddr) -> String {
-        words::answer(self, word)
+    pub(crate) fn answer_word(&self, word: [u8; 4], argument: &[u8], peer: SocketAddr) -> String {
+        let asker = Identities::new(peer.ip().to_canonical());
+        words::answer(
+            word,
+            &words::Question {
+                monitor: self,
+                argument,
+                peer,
+                asker,
+            },
+        )
+    }
+
+    /// Warns once for each further percent that the highest sequence counter uses up.
+    fn watch_sequence_counters(&self) {
+        let mut threshold = SEQUENCE_WARNING_PERCENT;
+        while let Some(sample) = Sample::take(self) {
+            let percent =
+                i64::from(sample.tree.highest_sequence_counter) * 100 / i64::from(i32::MAX);
+            if percent >= threshold {
+                warn!(
+                    "a znode has used {percent}% of its sequence numbers, and sequential creates under \
+                     it fail at 100%; `zabra inspect` names it, and recreating it resets the counter"
+                );
+            }
+            threshold = SEQUENCE_WARNING_PERCENT.max(percent + 1);
+            thread::sleep(SEQUENCE_CHECK_INTERVAL);
+        }
+    }
+}
+
+/// How many entries lie between two positions. Those of earlier epochs cannot be counted.
+pub(crate) fn entries_behind(position: Zxid, head: Zxid) -> u32 {
+    match position.epoch().cmp(&head.epoch()) {
+        Ordering::Less => head.counter(),
+        Ordering::Equal => head.counter().saturating_sub(position.counter()),
+        Ordering::Greater => 0,
     }
 }

@@ -1,19 +1,29 @@
 //! The server's counters at one moment.
 
-use zabra_service::{Availability, Summary};
-use zabra_zab::{Report, Role};
+use std::time::Duration;
+
+use zabra_service::{Availability, Series, Summary};
+use zabra_zab::{LearnerReport, Phase, Report, Role};
 
 use super::Monitor;
 
-/// The release of ZooKeeper whose behaviour clients can expect, then our own.
-pub(super) const VERSION: &str = concat!("3.9.5-zabra-", env!("CARGO_PKG_VERSION"));
+/// The release of ZooKeeper whose behaviour clients can expect, then our own. Parsers expect a
+/// build date; a fixed one keeps builds reproducible.
+pub(super) const VERSION: &str = concat!(
+    "3.9.5-zabra-",
+    env!("CARGO_PKG_VERSION"),
+    ", built on 1970-01-01 00:00 UTC"
+);
 
 /// Everything that is cheap to ask of the broadcast stage.
 pub(super) struct Sample {
     pub(super) report: Report,
     pub(super) service: Summary,
     pub(super) tree: zabra_tree::Counters,
+    pub(super) engine: zabra_engine::Metrics,
+    pub(super) disk: zabra_wal::Usage,
     pub(super) connections: usize,
+    pub(super) uptime: Duration,
     pub(super) standalone: bool,
 }
 
@@ -31,7 +41,10 @@ impl Sample {
             report,
             service,
             tree,
+            engine: monitor.server.engine.metrics(),
+            disk: monitor.server.store.usage(),
             connections: monitor.server.open_connections(),
+            uptime: monitor.started.elapsed(),
             standalone: monitor.config.standalone,
         })
     }
@@ -60,4 +73,57 @@ impl Sample {
             Role::Looking => "leaderelection",
         }
     }
+
+    pub(super) fn phase(&self) -> String {
+        format!("{:?}", self.report.status.phase).to_lowercase()
+    }
+
+    /// ZooKeeper counts the root twice.
+    pub(super) fn node_count(&self) -> u64 {
+        self.tree.nodes + 1
+    }
+
+    /// The voting or non-voting learners that are in step with this leader.
+    pub(super) fn synced(&self, voters: bool) -> impl Iterator<Item = &LearnerReport> {
+        let learners = self.report.learners.iter();
+        learners.filter(move |learner| learner.voter == voters && learner.phase == Phase::Broadcast)
+    }
+
+    /// The sizes of the batches this server has proposed.
+    pub(super) fn proposal_bytes(&self) -> Series {
+        series(self.report.counters.proposed_bytes)
+    }
+}
+
+/// One of the engine's summaries, in the form that the service's have.
+pub(super) fn series(summary: zabra_zab::Summary) -> Series {
+    let zabra_zab::Summary {
+        count,
+        sum,
+        min,
+        max,
+        last,
+    } = summary;
+    Series {
+        count,
+        sum,
+        min,
+        max,
+        last,
+    }
+}
+
+/// The mean in units of `unit`, to ZooKeeper's four decimals.
+pub(super) fn mean(series: Series, unit: u64) -> f64 {
+    (series.sum as f64 / series.count.max(1) as f64 / unit as f64 * 1e4).round() / 1e4
+}
+
+/// The least, mean and greatest of some microseconds, in milliseconds.
+pub(super) fn latency_ms(micros: Series) -> (u64, f64, u64) {
+    (micros.min / 1000, mean(micros, 1000), micros.max / 1000)
+}
+
+/// The latest, least and greatest size; each is -1 until there is one.
+pub(super) fn sizes(bytes: Series) -> [i64; 3] {
+    [bytes.last, bytes.min, bytes.max].map(|size| if bytes.count == 0 { -1 } else { size as i64 })
 }

@@ -1,0 +1,172 @@
+//! `zabra inspect`: verifies a server's files and prints what they hold. It changes nothing.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use zabra_config::{Config, Sources};
+use zabra_service::Service;
+use zabra_tree::Tree;
+use zabra_tuning::Host;
+use zabra_wal::{Inspector, RealDisk};
+use zabra_zab::{Recovery, Zxid};
+
+use crate::logging::one_line;
+use crate::serve::settings::{service_settings, store_options};
+
+#[derive(Args)]
+pub(crate) struct Inspect {
+    /// The server's dataDir
+    data_dir: PathBuf,
+    /// Its dataLogDir, if that is another directory
+    #[arg(long, value_name = "DIRECTORY")]
+    log_dir: Option<PathBuf>,
+    /// List every batch in the log
+    #[arg(long)]
+    batches: bool,
+    /// List every znode in the committed state
+    #[arg(long)]
+    znodes: bool,
+}
+
+impl Inspect {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let mut config = Config::load(&Sources::default())?;
+        config.storage.log_dir = self.log_dir.as_ref().unwrap_or(&self.data_dir).clone();
+        config.storage.data_dir = self.data_dir.clone();
+        let inspector = Inspector::new(Arc::new(RealDisk), &store_options(&config));
+        let no_files = || format!("{} holds none of Zabra's files", self.data_dir.display());
+        let snapshots = inspector.snapshots().with_context(no_files)?;
+        let segments = inspector.segments().with_context(no_files)?;
+        let is_empty =
+            snapshots.is_empty() && segments.is_empty() && matches!(inspector.epochs(), Ok(None));
+        ensure!(!is_empty, no_files());
+
+        let out = &mut io::stdout();
+        let mut damaged = 0;
+        let mut report = |outcome: anyhow::Result<String>| {
+            damaged += usize::from(outcome.is_err());
+            writeln!(
+                out,
+                "{}",
+                outcome.unwrap_or_else(|cause| format!("DAMAGED   {cause:#}"))
+            )
+        };
+        for zxid in snapshots {
+            report(snapshot(&inspector, zxid))?;
+        }
+        for generation in segments {
+            report(self.segment(&inspector, generation))?;
+        }
+        report(self.replay(&inspector, &config))?;
+        ensure!(
+            damaged == 0,
+            "the files are damaged, unless a running server changed them meanwhile"
+        );
+        Ok(())
+    }
+
+    fn segment(&self, inspector: &Inspector, generation: u64) -> anyhow::Result<String> {
+        let mut reader = inspector.read_segment(generation)?;
+        let (mut batches, mut span, mut listing) = (0, None, String::new());
+        while let Some(envelope) = reader.next_envelope()? {
+            for record in &envelope.records {
+                batches += 1;
+                span = Some((
+                    span.map_or(record.previous, |(after, _)| after),
+                    record.last,
+                ));
+                if self.batches {
+                    let (offset, bytes) = (envelope.extent.start, record.payload.len());
+                    listing += &format!(
+                        "\nbatch     after {} through {}, {bytes} bytes, written at {offset}",
+                        record.previous, record.last
+                    );
+                }
+            }
+        }
+        let span = span.map_or(String::new(), |(after, last)| {
+            format!(" after {after} through {last}")
+        });
+        let tail = if reader.check_remainder()?.is_some() {
+            ", then an unfinished write"
+        } else {
+            ""
+        };
+        Ok(format!(
+            "segment   {}: {batches} batches{span}{tail}{listing}",
+            reader.path().display()
+        ))
+    }
+
+    /// Recovers the state as a starting server would.
+    fn replay(&self, inspector: &Inspector, config: &Config) -> anyhow::Result<String> {
+        // The service gets no clients, so it hands out no passwords and needs no entropy.
+        let service = Service::new(
+            service_settings(config, &Host::detect(), 1, getrandom::u64()?),
+            Box::new(|_| {}),
+        );
+        let mut recovery = Recovery::new(config.engine.clone(), service, 0, zabra_engine::now());
+        let recovered = inspector.replay(&mut recovery)?;
+        if let Some(damage) = recovered.damage {
+            anyhow::bail!("{damage}");
+        }
+        let (epochs, tree) = (recovered.epochs, recovery.machine().tree());
+        Ok(format!(
+            "epochs    accepted {}, current {}{}\nstate     {} znodes, {} sessions, digest {:#018x}\n\
+             tail      {} batches not known to be committed\n{}",
+            epochs.accepted,
+            epochs.current,
+            if epochs.blank { ", blank" } else { "" },
+            tree.counters().nodes,
+            tree.counters().sessions,
+            tree.digest(),
+            recovered.tail.len(),
+            self.walk(tree)?,
+        ))
+    }
+
+    /// Finds the highest sequence counter, and lists the znodes on the way if asked.
+    fn walk(&self, tree: &Tree) -> io::Result<String> {
+        let mut out = io::BufWriter::new(io::stdout());
+        let mut highest = (0, String::from("/"));
+        tree.walk(|path, node| {
+            let path = || {
+                if path.is_empty() {
+                    "/".into()
+                } else {
+                    one_line(&String::from_utf8_lossy(path))
+                }
+            };
+            let (stat, counter) = (node.stat(), node.stored_stat().creations);
+            if counter > highest.0 {
+                highest = (counter, path());
+            }
+            if self.znodes {
+                writeln!(
+                    out,
+                    "znode     {}: {} bytes, version {}, written by {:#x}",
+                    path(),
+                    stat.data_length,
+                    stat.version,
+                    stat.mzxid
+                )?;
+            }
+            io::Result::Ok(())
+        })?;
+        out.flush()?;
+        Ok(format!(
+            "sequence  the highest counter is {}, of {}",
+            highest.0, highest.1
+        ))
+    }
+}
+
+fn snapshot(inspector: &Inspector, zxid: Zxid) -> anyhow::Result<String> {
+    let reader = inspector.read_snapshot(zxid)?;
+    let line = format!("snapshot  {}: whole, at {zxid}", reader.path().display());
+    reader.verify()?;
+    Ok(line)
+}

@@ -1,0 +1,138 @@
+//! Telling an operator from anybody else who can reach the admin port.
+
+use zabra_config::{Config, Endpoint};
+use zabra_service::is_super_user;
+use zabra_tree::{Identities, Scheme};
+
+use super::Audience;
+use crate::monitor::http::Request;
+
+const NOT_AN_OPERATOR: &str = "This command needs a direct request from this host, \
+    or the header `Authorization: digest USER:PASSWORD` of the superDigest user";
+
+/// The asker's identities, or an HTTP status and the reason for it.
+pub(super) fn admit(
+    config: &Config,
+    request: &Request,
+    audience: Audience,
+) -> Result<Identities, (u16, &'static str)> {
+    let mut asker = Identities::new(request.peer);
+    if audience == Audience::Anyone {
+        return Ok(asker);
+    }
+    match request
+        .header("Authorization")
+        .and_then(|value| value.strip_prefix(b"digest "))
+    {
+        Some(credential) => {
+            let known = config
+                .access
+                .super_digest
+                .as_ref()
+                .filter(|_| config.access.digest_enabled);
+            if !known.is_some_and(|known| is_super_user(known.expose(), credential)) {
+                return Err((401, "Authentication failed"));
+            }
+            assert!(asker.add(Scheme::Super, b""), "one identity always fits");
+        }
+        None if is_direct_and_local(request) => {}
+        None => return Err((401, NOT_AN_OPERATOR)),
+    }
+    if audience == Audience::OperatorByPost && request.method != "POST" {
+        return Err((405, "This command needs POST"));
+    }
+    Ok(asker)
+}
+
+/// A loopback connection is not enough. A proxy makes one for a stranger, and a browser for any
+/// page it shows, perhaps under a name that the page's owner has pointed at loopback.
+fn is_direct_and_local(request: &Request) -> bool {
+    let relayed = ["Origin", "Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"];
+    request.peer.is_loopback()
+        && request.header("Host").is_none_or(names_this_host)
+        && relayed.iter().all(|name| request.header(name).is_none())
+        && matches!(
+            request.header("Sec-Fetch-Site"),
+            None | Some(b"none" | b"same-origin")
+        )
+}
+
+fn names_this_host(header: &[u8]) -> bool {
+    let host = String::from_utf8_lossy(header);
+    let endpoint = host.parse().or_else(|_| format!("{host}:80").parse());
+    endpoint.is_ok_and(|endpoint: Endpoint| endpoint.is_local())
+}
+
+#[cfg(test)]
+mod tests {
+    use zabra_config::Sources;
+
+    use super::*;
+
+    fn status(peer: &str, header: &str, audience: Audience) -> u16 {
+        let digest =
+            "zookeeper.DigestAuthenticationProvider.superDigest=super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
+        let config = Config::load(&Sources {
+            properties: vec![digest.into()],
+            ..Sources::default()
+        })
+        .unwrap();
+        let head = format!("GET / HTTP/1.1\r\n{header}\r\n\r\n");
+        let request = Request::parse(head.as_bytes(), peer.parse().unwrap())
+            .unwrap()
+            .unwrap();
+        admit(&config, &request, audience).map_or_else(|(status, _)| status, |_| 200)
+    }
+
+    #[test]
+    fn another_host_needs_the_super_users_password() {
+        assert_eq!(
+            status("192.0.2.1", "Host: localhost", Audience::Anyone),
+            200
+        );
+        assert_eq!(
+            status("192.0.2.1", "Host: localhost", Audience::Operator),
+            401
+        );
+        assert_eq!(
+            status(
+                "192.0.2.1",
+                "Authorization: digest super:guess",
+                Audience::Operator
+            ),
+            401
+        );
+        assert_eq!(
+            status(
+                "192.0.2.1",
+                "Authorization: digest super:test",
+                Audience::Operator
+            ),
+            200
+        );
+    }
+
+    #[test]
+    fn loopback_is_trusted_unless_a_page_or_proxy_is_behind_it() {
+        for header in [
+            "Host: localhost:8080",
+            "Host: [::1]",
+            "Host: 127.0.0.1",
+            "Sec-Fetch-Site: none",
+        ] {
+            assert_eq!(
+                status("127.0.0.1", header, Audience::Operator),
+                200,
+                "{header}"
+            );
+        }
+        for header in [
+            "Host: localhost.example:8080",
+            "Origin: null",
+            "Sec-Fetch-Site: cross-site",
+            "x-forwarded-for: 192.0.2.1",
+        ] {
+            assert_eq!(status("::1", header, Audience::Operator), 401, "{header}");
+        }
+    }
+}
