@@ -40,6 +40,11 @@ impl TimedSocket {
         Ok(TimedSocket { stream, deadline })
     }
 
+    /// Moves the deadline.
+    pub fn set_deadline(&mut self, deadline: Instant) {
+        self.deadline = deadline;
+    }
+
     /// The address at the other end.
     pub fn peer(&self) -> io::Result<IpAddr> {
         Ok(self.stream.peer_addr()?.ip().to_canonical())

@@ -26,6 +26,11 @@ impl<S: Read + Write> Stream<S> {
         &self.session
     }
 
+    /// The socket, for changing its options.
+    pub fn socket_mut(&mut self) -> &mut S {
+        &mut self.socket
+    }
+
     /// Parts the two. Text that has arrived and was not read comes out of the session's next
     /// [`receive`](Session::receive), even of no bytes.
     pub fn into_parts(self) -> (Session, S) {

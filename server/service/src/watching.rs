@@ -102,8 +102,16 @@ impl Service {
         for (paths, kind, awaits_creation) in lists {
             for path in paths.iter() {
                 let path = path.ok_or(ErrorCode::MarshallingError)?;
-                let missed = match (kind, self.tree.node(path).map(|node| node.stat())) {
+                let node = self.tree.node(path);
+                let is_hidden = node.as_ref().is_some_and(|node| {
+                    !self
+                        .tree
+                        .permits(node.acl(), perms::READ, &connection.identities)
+                });
+                let missed = match (kind, node.map(|node| node.stat())) {
                     (Persistent | Recursive, _) => None,
+                    // Both an event and a waiting watch would tell when the node last changed.
+                    _ if is_hidden => continue,
                     (_, stat) if awaits_creation => stat.map(|_| EventType::Created),
                     (_, None) => Some(EventType::Deleted),
                     (Data, Some(stat)) => {

@@ -186,7 +186,12 @@ struct PeerCipher(Session);
 
 impl Cipher for PeerCipher {
     fn open(&mut self, bytes: &[u8], deliver: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        self.0.receive(bytes, deliver)
+        self.0.receive(bytes, deliver)?;
+        // Peers never say this, except when TLS 1.2 has used up its keys.
+        if self.0.has_ended() {
+            return Err(io::Error::other("it has ended the TLS session"));
+        }
+        Ok(())
     }
 
     fn seal(&mut self, pieces: &[IoSlice<'_>]) -> Vec<u8> {
