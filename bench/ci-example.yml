@@ -11,7 +11,6 @@ concurrency: benchmarks-${{ github.ref }}
 
 jobs:
   measure:
-    # Shared runners are noisy, so only large changes will show. A dedicated machine does better.
     runs-on: ubuntu-latest
     defaults:
       run:
@@ -20,16 +19,26 @@ jobs:
       RECORD: --history history.jsonl --host ci --commit ${{ github.sha }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2
       - uses: actions/cache/restore@v4
         with:
           path: history.jsonl
           key: history-${{ github.run_id }}
           restore-keys: history-
-      - run: cargo build --release
+      # Shared runners drift, so the parent commit is measured in turns with this one.
+      - name: Build both commits
+        run: |
+          git checkout --quiet HEAD^
+          cargo build --release --bin zabra
+          cp target/release/zabra "$RUNNER_TEMP/baseline"
+          git checkout --quiet -
+          cargo build --release
       - name: Measure
         run: |
           read -ra record <<< "$RECORD"
-          target/release/zabra-bench compare --systems zabra --scenarios none --rounds 5 "${record[@]}"
+          target/release/zabra-bench compare --systems zabra,baseline --baseline "$RUNNER_TEMP/baseline" \
+            --scenarios none --rounds 15 --seconds 0.5 "${record[@]}"
           cargo bench --workspace
           target/release/zabra-bench import-criterion "${record[@]}"
       - if: github.event_name == 'push'

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use zabra_harness::{Plan, Program, zookeeper_class_path};
 
 use crate::tls::Keys;
@@ -28,6 +28,8 @@ const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(crate) enum System {
     Zabra,
+    /// Another build of Zabra, named by --baseline
+    Baseline,
     /// Apache ZooKeeper with its defaults
     Stock,
     /// Apache ZooKeeper with the fastest durable settings
@@ -35,10 +37,15 @@ pub(crate) enum System {
 }
 
 impl System {
+    pub(crate) fn is_zookeeper(self) -> bool {
+        matches!(self, Self::Stock | Self::Tuned)
+    }
+
     /// The name in results.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Zabra => crate::compare::ratio::SUBJECT,
+            Self::Baseline => crate::tracking::series::BASELINE_SYSTEM,
             Self::Stock => "zookeeper-stock",
             Self::Tuned => "zookeeper-tuned",
         }
@@ -55,6 +62,9 @@ pub(crate) struct Installation {
     /// The zabra binary [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
     zabra: Option<PathBuf>,
+    /// The zabra binary of the `baseline` system, such as the build of the main branch
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// An unpacked ZooKeeper release, or a class path [default: $ZOOKEEPER_CLASSPATH, else Debian's package]
     #[arg(long, value_name = "DIR|CLASSPATH")]
     zookeeper: Option<String>,
@@ -101,12 +111,18 @@ impl Installation {
     }
 
     fn program(&self, system: System) -> Result<Program> {
-        if system == System::Zabra {
+        if !system.is_zookeeper() {
             let beside = std::env::current_exe()?.with_file_name("zabra");
-            let binary = std::path::absolute(self.zabra.as_ref().unwrap_or(&beside))?;
+            let binary = std::path::absolute(match system {
+                System::Baseline => self
+                    .baseline
+                    .as_ref()
+                    .context("that system needs --baseline")?,
+                _ => self.zabra.as_ref().unwrap_or(&beside),
+            })?;
             ensure!(
                 binary.is_file(),
-                "there is no {}; build it or pass --zabra",
+                "there is no {}; build it, or name another file",
                 binary.display()
             );
             return Ok(Program::Zabra(binary));

@@ -1,4 +1,4 @@
-//! How Zabra stands against the better ZooKeeper.
+//! How Zabra stands against the best other system.
 
 use crate::tracking::history::Record;
 use crate::tracking::statistics::extremes;

@@ -127,7 +127,7 @@ impl Results {
             .iter()
             .map(|group| row(group, &group[0].headline, systems));
         let title = format!(
-            "Medians on {}. Ratios are against the better ZooKeeper, with the range of single rounds",
+            "Medians on {}. Ratios are against the best other system, with the range of single rounds",
             markdown(&this_host())
         );
         let mut text = table(&title, systems, &headlines.collect::<String>());

@@ -20,7 +20,7 @@ const STEADY_SLICES: usize = 7;
 const STEADY_MARGIN: f64 = 1.03;
 /// Servers that together use less of a core than this are idle.
 const IDLE_SHARE: f64 = 0.1;
-const SETTLING_SLICE: Duration = Duration::from_millis(200);
+const SETTLING_SLICE: Duration = Duration::from_millis(100);
 const LONGEST_SETTLING: Duration = Duration::from_secs(15);
 
 pub(super) fn measure(
@@ -41,7 +41,7 @@ pub(super) fn measure(
             tls: options.installation.client_tls(),
             ..Target::of(&ensemble)
         };
-        if *system != System::Zabra {
+        if system.is_zookeeper() {
             let outcome = warm_up(&target, workloads, pace, options.warm_up_cap)?;
             results.say(&format!("{} {outcome}", system.name()));
         }

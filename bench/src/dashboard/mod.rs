@@ -80,7 +80,7 @@ fn host_section(records: &[&Record], all_metrics: bool) -> String {
     );
     let trends =
         "Biggest movers first. The band is each level's noise; dashed lines are change points.";
-    let comparison = "The newest comparison. Ratios are against the better ZooKeeper, with the range of single rounds.";
+    let comparison = "The newest comparison. Ratios are against the best other system, with the range of single rounds.";
     [
         heading,
         part("Trends", trends, &trends::cards(records, all_metrics)),

@@ -5,7 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::history::{Record, Source};
-use super::series::{self, Judgement, SHORTEST_BASELINE, Series, Strictness, Verdict};
+use super::series::{
+    self, BASELINE_SYSTEM, Judgement, SHORTEST_BASELINE, Series, Strictness, Verdict,
+};
+use crate::compare::ratio::SUBJECT;
 use crate::units::{self, markdown};
 
 #[derive(clap::Args, Debug)]
@@ -43,7 +46,8 @@ pub(crate) fn execute(options: &Options) -> Result<ExitCode> {
     let mut rows: Vec<_> = series::group(&records, options.all_metrics)
         .into_iter()
         .filter(|series| series.newest().origin.commit == newest.commit)
-        .map(|series| (series.judge(options.strictness), series))
+        .filter(|series| series.newest().system != BASELINE_SYSTEM)
+        .map(|series| (judge(&series, &history, options.strictness), series))
         .collect();
     let verdict = |judgement: &Option<Judgement>| judgement.as_ref().map(|it| it.verdict);
     rows.sort_by_key(|(judgement, _)| (judgement.is_none(), verdict(judgement)));
@@ -77,6 +81,17 @@ pub(crate) fn execute(options: &Options) -> Result<ExitCode> {
     })
 }
 
+/// Prefers a baseline build from the same comparison to the runs before.
+fn judge(series: &Series, history: &[Record], strictness: Strictness) -> Option<Judgement> {
+    let newest = series.newest();
+    let beside = history.iter().rfind(|other| {
+        let alike = other.origin == newest.origin && other.benchmark == newest.benchmark;
+        alike && other.system == BASELINE_SYSTEM && newest.system == SUBJECT
+    });
+    let paired = beside.and_then(|other| series.judge_beside(other, strictness));
+    paired.or_else(|| series.judge(strictness))
+}
+
 fn row(series: &Series, judgement: Option<&Judgement>) -> String {
     let record = series.newest();
     let names = [
@@ -98,9 +113,10 @@ fn row(series: &Series, judgement: Option<&Judgement>) -> String {
         Verdict::Unchanged => "within noise",
     };
     format!(
-        "| {names} | {} | {now} | {:+.1}% | {:.1}% | {verdict} |",
-        units::figure(series.metric, judgement.baseline.value),
+        "| {names} | {} | {now} | {:+.1}% | {:.1}% | {verdict}{} |",
+        units::figure(series.metric, judgement.baseline),
         judgement.change * 100.0,
         judgement.tolerance * 100.0,
+        if judgement.paired { " (paired)" } else { "" },
     )
 }

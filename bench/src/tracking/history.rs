@@ -19,7 +19,7 @@ const LIMIT_BYTES: u64 = 256 << 20;
 pub(crate) type Settings = BTreeMap<String, serde_json::Value>;
 
 /// Where and when a result was taken.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Origin {
     pub(crate) time: jiff::Timestamp,
     pub(crate) commit: String,

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::history::Record;
-use super::statistics::{change_points, median, noise};
+use super::statistics::{change_points, mean, median, noise, standard_error};
 use crate::units;
 
-/// Fewer earlier runs than this say too little about the noise.
+/// The name of the build that `compare` measured beside the one to be judged.
+pub(crate) const BASELINE_SYSTEM: &str = "baseline";
+/// Fewer earlier runs or paired rounds than this say too little about the noise.
 pub(crate) const SHORTEST_BASELINE: usize = 5;
 const LONGEST_BASELINE: usize = 20;
 
@@ -49,7 +51,9 @@ pub(crate) enum Verdict {
 
 /// The newest run against its baseline.
 pub(crate) struct Judgement {
-    pub(crate) baseline: Level,
+    pub(crate) baseline: f64,
+    /// Whether the baseline was measured beside the run, instead of before it.
+    pub(crate) paired: bool,
     /// The relative change of the value, whichever direction is better.
     pub(crate) change: f64,
     /// The relative change, in the direction taken, that noise can explain.
@@ -140,12 +144,47 @@ impl Series<'_> {
             return None;
         }
         let baseline = self.baseline(newest);
-        let runs = baseline.runs.len() as f64;
-        // The baseline's centre is uncertain too, and so is a noise taken from few runs.
-        let widening = (1.0 + 1.0 / runs).sqrt() * (1.0 + 1.0 / (runs - 1.0));
-        let limit = (strictness.sigmas * baseline.noise * widening)
-            .max((strictness.min_change / 100.0).ln_1p());
+        let runs = baseline.runs.len();
         let step = self.logarithms[newest] - logarithm(baseline.value);
+        // The baseline's centre is uncertain too.
+        let error = baseline.noise * (1.0 + 1.0 / runs as f64).sqrt();
+        Some(self.weigh(step, error, runs, strictness))
+    }
+
+    /// Judges the newest run round by round against a build that took turns with it, which
+    /// cancels the drift of the host. Needs enough rounds, and the same number of each.
+    pub(crate) fn judge_beside(&self, other: &Record, strictness: Strictness) -> Option<Judgement> {
+        let (ours, theirs) = (
+            &self.newest().metrics[self.metric],
+            other.metrics.get(self.metric)?,
+        );
+        if ours.len() != theirs.len() || ours.len() < SHORTEST_BASELINE {
+            return None;
+        }
+        let steps: Vec<f64> = ours
+            .iter()
+            .zip(theirs)
+            .map(|(&ours, &theirs)| logarithm(ours) - logarithm(theirs))
+            .collect();
+        let judgement = self.weigh(
+            mean(&steps),
+            standard_error(&steps),
+            steps.len(),
+            strictness,
+        );
+        Some(Judgement {
+            baseline: median(theirs),
+            paired: true,
+            ..judgement
+        })
+    }
+
+    /// Weighs a step between logarithms against its standard error, estimated from `samples`.
+    fn weigh(&self, step: f64, error: f64, samples: usize, strictness: Strictness) -> Judgement {
+        // An error estimated from few samples is often too small.
+        let widening = 1.0 + 1.0 / (samples - 1) as f64;
+        let limit =
+            (strictness.sigmas * error * widening).max((strictness.min_change / 100.0).ln_1p());
         let verdict = if step.abs() <= limit {
             Verdict::Unchanged
         } else if (step > 0.0) == units::higher_is_better(self.metric) {
@@ -153,13 +192,13 @@ impl Series<'_> {
         } else {
             Verdict::Regression
         };
-        let tolerance = limit.copysign(step).exp_m1().abs();
-        Some(Judgement {
-            baseline,
+        Judgement {
+            baseline: from_logarithm(logarithm(self.newest_value()) - step),
+            paired: false,
             change: step.exp_m1(),
-            tolerance,
+            tolerance: limit.copysign(step).exp_m1().abs(),
             verdict,
-        })
+        }
     }
 
     /// The latest level before run `end`. While it is young it borrows the previous one's noise.

@@ -76,12 +76,11 @@ fn every_builtin_workload_runs_without_an_error_and_cleans_up() {
 #[test]
 fn the_count_agrees_with_the_server() {
     let server = server();
-    let before = server[1].status().unwrap().zxid;
     let ops = json(&mut against(&server, "run -s 0.5 -c 2 -d 10"))["ops"]
         .as_u64()
         .unwrap();
     // The rest are the writes in flight at the end, sessions, set-up and removal.
-    let uncounted = server[1].status().unwrap().zxid - before - ops;
+    let uncounted = u64::from(server[1].status().unwrap().zxid as u32) - ops;
     assert!((20..80).contains(&uncounted), "{uncounted}");
 }
 

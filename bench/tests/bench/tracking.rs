@@ -78,6 +78,28 @@ fn a_change_is_judged_by_its_direction_and_the_noise_of_its_series() {
 }
 
 #[test]
+fn a_baseline_build_measured_in_turns_cancels_the_drift() {
+    for (factor, code, expected) in [
+        (0.85, 1, "**regression** (paired)"),
+        (1.0, 0, "within noise (paired)"),
+    ] {
+        let mut records = vec![runs("a", "set", "ops_per_second", &[0.0]).remove(0); 2];
+        let rounds = NOISY
+            .iter()
+            .zip(QUIET)
+            .map(|(drift, jitter)| factor * drift * jitter / 100.0);
+        records[0]["metrics"]["ops_per_second"] = rounds.collect();
+        records[1]["metrics"]["ops_per_second"] = json!(NOISY);
+        records[1]["system"] = json!("baseline");
+        let (summary, _) = History::of(&records).run(code, "check");
+        assert!(
+            summary.trim_end().ends_with(&format!("{expected} |")),
+            "{summary}"
+        );
+    }
+}
+
+#[test]
 fn the_baseline_follows_a_lasting_gain() {
     let faster = QUIET.map(|value| 2.0 * value);
     let history = History::of(&runs(
