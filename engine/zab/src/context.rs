@@ -32,6 +32,13 @@ impl Context<'_> {
         self.outbox.push(write);
     }
 
+    /// Asks `is_withdrawn` about each submitted request that has not been applied, oldest first,
+    /// and empties those that it picks. Each still becomes one entry: the original's if a leader
+    /// has logged that, and otherwise the entry of an empty request.
+    pub fn withdraw(&mut self, is_withdrawn: impl FnMut() -> bool) {
+        self.outbox.withdraw(is_withdrawn);
+    }
+
     /// Asks for the leader to be confirmed by a quorum. Once [`Status::confirmed`] reaches the
     /// result, this server has applied every entry that was committed before this call.
     pub fn request_confirmation(&mut self) -> Confirmation {

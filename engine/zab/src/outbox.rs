@@ -110,6 +110,8 @@ pub(crate) struct Outbox {
     /// How many of `unapplied` the current leader has been given.
     sent: usize,
     next_sequence: u64,
+    /// The last request applied, which may be in the middle of a bundle.
+    applied: u64,
     limit_bytes: usize,
 }
 
@@ -124,6 +126,7 @@ impl Outbox {
             unapplied_bytes: 0,
             sent: 0,
             next_sequence: 1,
+            applied: 0,
             limit_bytes,
         }
     }
@@ -166,7 +169,24 @@ impl Outbox {
         self.sent = 0;
     }
 
+    /// Empties the unapplied requests that `is_withdrawn` picks. They keep their numbers.
+    pub(crate) fn withdraw(&mut self, mut is_withdrawn: impl FnMut() -> bool) {
+        self.close_bundle();
+        for bundle in &mut self.unapplied {
+            let (mut kept, mut sequence) = (OpenBundle::default(), bundle.first_sequence);
+            bundle.clone().consume(|request| {
+                let stays = sequence <= self.applied || !is_withdrawn();
+                kept.push(|out| out.extend_from_slice(if stays { request } else { &[] }));
+                sequence += 1;
+                true
+            });
+            self.unapplied_bytes -= bundle.requests.len() - kept.bytes.len();
+            bundle.requests = kept.bytes.into();
+        }
+    }
+
     pub(crate) fn applied_through(&mut self, sequence: u64) {
+        self.applied = self.applied.max(sequence);
         while let Some(bundle) = self
             .unapplied
             .pop_front_if(|b| b.end_sequence() <= sequence + 1)

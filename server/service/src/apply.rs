@@ -46,7 +46,7 @@ impl Service {
     fn apply_entry(&mut self, cursor: &mut Cursor<'_>, ticket: Option<Ticket>) {
         self.ledger.zxid = cursor.zxid().0 as i64;
         let writer = match ticket {
-            Some(Ticket::Write(id)) => Some(id),
+            Some(Ticket::Write(id) | Ticket::Close(id)) => Some(id),
             _ => None,
         };
         let outcome = if self.watches.count() == 0 && self.audit.is_none() {

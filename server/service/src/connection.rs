@@ -355,6 +355,7 @@ impl Connection {
     }
 
     fn forget_requests(&mut self, ledger: &mut Ledger) {
+        ledger.has_orphans |= self.state == State::Joining || !self.pending.is_empty();
         self.state = State::Closed;
         ledger.held_bytes -= std::mem::take(&mut self.backlog).bytes().len();
         self.pending = VecDeque::new();

@@ -319,13 +319,14 @@ impl Service {
         if matches!(request, Request::CloseSession) {
             connection.state = State::Leaving;
             context.submit(|out| request::close_session(out, session, generation));
+            self.tickets.push(Ticket::Close(connection.id));
         } else {
             let identities = &connection.identities;
             context.submit(|out| {
                 request::write(out, session, generation, identities, header.opcode, body)
             });
+            self.tickets.push(Ticket::Write(connection.id));
         }
-        self.tickets.push(Ticket::Write(connection.id));
         if let Some(audit) = &mut self.audit {
             audit.note_submitted(connection, session, request);
         }

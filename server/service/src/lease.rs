@@ -23,15 +23,15 @@ pub(crate) enum Standing {
 /// The lease at one instant.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Lease {
-    /// The time since it began or, if there has been none, since the service started.
+    /// The time since it began or, if there is none, since the server last had one or started.
     age: Duration,
     granted: bool,
 }
 
 impl Lease {
-    pub(crate) fn new(start: Option<Duration>, service_start: Duration, now: Duration) -> Lease {
+    pub(crate) fn new(start: Option<Duration>, last_contact: Duration, now: Duration) -> Lease {
         Lease {
-            age: now.saturating_sub(start.unwrap_or(service_start)),
+            age: now.saturating_sub(start.unwrap_or(last_contact)),
             granted: start.is_some(),
         }
     }

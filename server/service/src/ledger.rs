@@ -16,6 +16,8 @@ pub(crate) struct Ledger {
     pub(crate) statistics: Statistics,
     /// The backlog and unsent output of all connections.
     pub(crate) held_bytes: usize,
+    /// Whether a connection has closed with requests in flight that were not withdrawn since.
+    pub(crate) has_orphans: bool,
     /// Slots with new replies.
     pub(crate) replied: Vec<u32>,
     /// Slots with new events.
@@ -32,6 +34,7 @@ impl Ledger {
             limits,
             statistics: Statistics::default(),
             held_bytes: 0,
+            has_orphans: false,
             replied: Vec::new(),
             notified: VecDeque::new(),
             orders: (0..shards).map(|_| Vec::new()).collect(),

@@ -19,7 +19,9 @@ const NOTIFIED_PER_TURN: usize = 256;
 /// What the engine's status means for clients.
 #[derive(Debug, Default)]
 pub(crate) struct Presence {
-    started: Option<Duration>,
+    /// When the last lease began or, before any, when the service started. A snapshot voids the
+    /// lease, but not this.
+    last_contact: Option<Duration>,
     last_poll: Duration,
     last_sweep: Duration,
     last_serving: Duration,
@@ -41,7 +43,7 @@ pub(crate) struct Presence {
 impl Presence {
     #[inline]
     pub(crate) fn lease(&self, now: Duration) -> Lease {
-        Lease::new(self.lease_start, self.started.unwrap_or(now), now)
+        Lease::new(self.lease_start, self.last_contact.unwrap_or(now), now)
     }
 
     pub(crate) fn availability(&self, now: Duration) -> Availability {
@@ -64,10 +66,10 @@ impl Presence {
             self.draining,
             self.lease_start,
         );
-        if self.started.is_none() || status.is_serving() {
+        if self.last_contact.is_none() || status.is_serving() {
             self.last_serving = now;
         }
-        self.started.get_or_insert(now);
+        self.last_contact = status.lease_start.or(self.last_contact).or(Some(now));
         self.lease_start = status.lease_start;
         self.serving = status.is_serving();
         self.read_only = !status.blank

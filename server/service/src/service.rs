@@ -308,6 +308,7 @@ impl StateMachine for Service {
         }
         self.inbox = inbox;
         self.expire_silent_clients(context);
+        self.withdraw_orphans(context);
         self.owners.expire_abandoned(&self.tree, context);
         self.reap(context);
     }

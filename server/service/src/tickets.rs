@@ -3,14 +3,18 @@
 use std::collections::VecDeque;
 
 use zabra_tree::SessionId;
+use zabra_zab::Context;
 
-use crate::ConnectionId;
+use crate::connection::Connection;
+use crate::{ConnectionId, Service};
 
 /// Why a request was submitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ticket {
     /// A client's write.
     Write(ConnectionId),
+    /// A client's closing of its session.
+    Close(ConnectionId),
     /// A handshake that opens a session.
     Open(ConnectionId),
     /// A handshake that resumes one.
@@ -51,5 +55,26 @@ impl Tickets {
             self.runs.pop_front();
         }
         ticket
+    }
+}
+
+impl Service {
+    /// While there is no leader, takes back what closed connections left in flight. Their clients
+    /// have moved on, and would not expect it to happen whenever this server finds a leader again.
+    pub(crate) fn withdraw_orphans(&mut self, context: &mut Context<'_>) {
+        if self.presence.serving || !std::mem::take(&mut self.ledger.has_orphans) {
+            return;
+        }
+        let mut verdicts = self.tickets.runs.iter().flat_map(|&(ticket, count)| {
+            let is_orphan = match ticket {
+                Ticket::Write(id) | Ticket::Open(id) | Ticket::Resume(id) => {
+                    self.connections.get(id).is_none_or(Connection::is_closed)
+                }
+                Ticket::Close(_) | Ticket::Upgrade | Ticket::Expire(_) | Ticket::Reap => false,
+            };
+            std::iter::repeat_n(is_orphan, count as usize)
+        });
+        context.withdraw(|| verdicts.next().expect("each request has a ticket"));
+        assert_eq!(verdicts.next(), None, "each ticket has a request");
     }
 }

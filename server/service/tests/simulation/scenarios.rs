@@ -80,10 +80,13 @@ fn scenario_12_a_snapshot_taken_under_writes_is_the_state_at_one_zxid() {
 
 #[test]
 fn scenario_15_an_ephemeral_create_ordered_behind_expiry_fails() {
-    let mut script = Script::new();
+    // The link is given so long that the create is still on it when the session expires.
+    let mut shape = Shape::new(3, 0);
+    (shape.settings.silence, shape.settings.sync_limit) = (TIMEOUT * 2, TIMEOUT * 2);
+    let mut script = Script::with(Settings::default(), shape);
     let (leader, [host, _]) = (script.leader, script.followers);
     let (link, session) = script.open(host);
-    script.cluster.isolate(&[host]);
+    script.cluster.cut_one_way(host, leader);
     script.send(link, create("/late", Ephemeral));
     script.cluster.run_for(TIMEOUT * 3 / 2);
     assert!(script.tree(leader).session(SessionId(session.id)).is_none());
@@ -162,11 +165,12 @@ fn scenario_16_a_resume_that_arrives_last_closes_the_other_connection() {
 #[test]
 fn scenario_16_a_server_that_lags_behind_a_late_resume_stops_answering() {
     let mut shape = Shape::new(3, 0);
-    shape.settings.sync_limit = TIMEOUT * 3;
+    (shape.settings.sync_limit, shape.settings.window_bytes) = (TIMEOUT * 3, 1);
     let mut script = Script::with(Settings::default(), shape);
     let [late, lagging] = script.followers;
     let (link, session) = script.open(lagging);
     script.cluster.set_disk_stalled(lagging, true);
+    script.must(link, create("/fills-the-window", Persistent));
     let abandoned = script.resume(late, &session).unwrap();
     script.world().wire(abandoned).hung_up = true;
     // The history fails the test if any of these is answered too close to the expiry.

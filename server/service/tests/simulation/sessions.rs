@@ -174,3 +174,77 @@ fn the_leader_reaps_spent_containers_within_its_rate() {
     script.cluster.run_for(Duration::from_secs(60));
     assert_eq!(script.tree(script.leader).counters().reapable, 0);
 }
+
+#[test]
+fn a_write_whose_connection_was_lost_is_not_resubmitted() {
+    let mut script = Script::new();
+    let (link, _) = script.open(script.leader);
+    script.settle();
+    script.cluster.isolate(&[script.leader]);
+    script.send(link, create("/extra", Persistent));
+    assert!(script.closes(link));
+    script.cluster.heal();
+    script.settle();
+    script.open(script.leader);
+    assert!(!script.exists(script.leader, "/extra"));
+}
+
+#[test]
+fn sync_on_a_cut_off_server_waits_and_then_shows_what_it_missed() {
+    let mut script = Script::new();
+    let (deposed, [other, _]) = (script.leader, script.followers);
+    let (reader, _) = script.shake_hands(deposed, hello(None, 0, TIMEOUT * 10));
+    script.settle();
+    script.cluster.isolate(&[deposed]);
+    let (writer, _) = script.open(other);
+    script.must(writer, create("/new", Persistent));
+    assert_eq!(
+        script.call(reader, get("/new", false)).error(),
+        Some(ErrorCode::NoNode)
+    );
+    script.send(reader, Request::Sync { path: Some(b"/") });
+    script.send(reader, get("/new", false));
+    script.cluster.run_for(MOMENT);
+    script.cluster.heal();
+    assert_eq!(
+        [script.next(reader).error(), script.next(reader).error()],
+        [None, None]
+    );
+}
+
+#[test]
+fn a_snapshot_closes_connections_but_not_a_waiting_handshake() {
+    let mut shape = Shape::new(3, 0);
+    (
+        shape.settings.cache_bytes,
+        shape.settings.snapshot_log_bytes,
+    ) = (0, 2000);
+    (
+        shape.storage.retain_snapshots,
+        shape.storage.spare_cap_bytes,
+    ) = (1, 0);
+    let mut script = Script::with(Settings::default(), shape);
+    let behind = script.followers[0];
+    script.cluster.run_for(TIMEOUT);
+    let (watcher, _) = script.open(behind);
+    let (writer, _) = script.open(script.leader);
+    script.must(writer, create("/a", Persistent));
+    script.settle();
+    script.must(watcher, get("/a", true));
+    script.cluster.isolate(&[behind]);
+    script.cluster.reset_links(behind, 1.0);
+    for _ in 0..50 {
+        script.must(writer, set("/a", &[7; 2000]));
+    }
+    assert!(script.cluster.run_until(TIMEOUT, |cluster| {
+        !cluster.node(behind).unwrap().status().is_serving()
+    }));
+    let waiting = script.world().dial(behind, hello(None, 0, TIMEOUT));
+    script.cluster.run_for(MOMENT);
+    script.cluster.heal();
+    assert!(
+        script.closes(watcher),
+        "its event is unknown, so it must reconnect"
+    );
+    assert!(script.next_bytes(waiting).is_some());
+}
