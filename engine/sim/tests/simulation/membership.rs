@@ -1,6 +1,6 @@
 //! Changes of membership.
 
-use zabra_sim::Shape;
+use zabra_sim::{Port, Shape};
 use zabra_zab::{MemberRole, Message, Role, ServerId};
 
 use crate::script::*;
@@ -131,4 +131,23 @@ fn scenario_39_the_first_leaders_membership_outranks_an_edited_file() {
     script.shape.settings.membership.members[0].role = MemberRole::Observer;
     script.restart_alone(A);
     assert_eq!(voters(&script, A), ALL);
+}
+
+#[test]
+fn a_commit_that_one_server_heard_of_and_its_leader_forgot_is_passed_on() {
+    let mut script = reconfigurable(0);
+    script.hold(A, C, |it| matches!(it, Message::Ack(_)));
+    reconfigure(&mut script, &[A, B]);
+    script.set_disk_stalled(C, true);
+    script.cut_port(C, B, Port::Election);
+    script.cut(A, B);
+    script.heal_among(&[A, C]);
+    script.run_for(SECOND);
+    assert_eq!(script.committed(), zxid(1, 2));
+    script.power_loss(C);
+    script.set_disk_stalled(C, false);
+    script.start(C);
+    assert_eq!(voters(&script, C), ALL);
+    script.heal();
+    script.settle(&FIVE);
 }

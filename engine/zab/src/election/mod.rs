@@ -138,6 +138,8 @@ impl Election {
         if let Some(stance) = &mut self.stance {
             let version = Tally::new(&self.settings, stance, &self.peers).committed_membership();
             stance.quorums.note_commit(version);
+            // The source may crash and forget, so whoever has heard it passes it on.
+            stance.profile.membership = stance.quorums.version();
         }
     }
 
