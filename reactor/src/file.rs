@@ -1,18 +1,9 @@
-//! Durable positional writes.
+//! Positional writes.
 
 use std::any::Any;
 use std::fs::File;
 use std::sync::Arc;
 use std::{fmt, io};
-
-/// How a write is made durable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Durability {
-    /// One write, which is durable only if the file was opened with `O_DSYNC`.
-    AsOpened,
-    /// A write, then `fdatasync`.
-    WriteThenFlush,
-}
 
 trait FileBuffer: AsRef<[u8]> + Any + Send {}
 
@@ -21,23 +12,17 @@ impl<B: AsRef<[u8]> + Any + Send> FileBuffer for B {}
 /// A write that owns its buffer until it has completed.
 pub struct FileWrite {
     pub(crate) file: Arc<File>,
-    pub(crate) durability: Durability,
     offset: u64,
     buffer: Box<dyn FileBuffer>,
     written: usize,
 }
 
 impl FileWrite {
-    /// Writes all of `buffer` at `offset`. The caller aligns both if the file is `O_DIRECT`.
-    pub fn new(
-        file: Arc<File>,
-        offset: u64,
-        buffer: impl AsRef<[u8]> + Any + Send,
-        durability: Durability,
-    ) -> FileWrite {
+    /// Writes all of `buffer` at `offset`. The caller aligns both if the file is `O_DIRECT`, and
+    /// opens it with `O_DSYNC` for the write to be durable.
+    pub fn new(file: Arc<File>, offset: u64, buffer: impl AsRef<[u8]> + Any + Send) -> FileWrite {
         FileWrite {
             file,
-            durability,
             offset,
             buffer: Box::new(buffer),
             written: 0,

@@ -21,7 +21,7 @@ mod waker;
 pub use channel::{Outlet, Receiver, Sender, channel};
 pub use clock::now;
 pub use event::{Event, Owner, Socket};
-pub use file::{Durability, FileWrite, Written};
+pub use file::{FileWrite, Written};
 pub use options::{Backend, Options};
 pub use reactor::{Reactor, bind};
 pub use send_queue::Buffer;

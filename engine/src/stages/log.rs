@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use zabra_reactor::{Durability, Event, FileWrite, Outlet, Owner, Reactor, Receiver};
+use zabra_reactor::{Event, FileWrite, Outlet, Owner, Reactor, Receiver};
 use zabra_types::{LogOp, Ticket};
 use zabra_wal::{Job, LogWriter, Outcome, Step, Write};
 use zabra_zab::{Input, Now, StateMachine, Summary};
@@ -99,10 +99,7 @@ impl<M: StateMachine> Stage for Log<M> {
                 Step::Write(write) => {
                     let (file, offset) = (self.state.ring_file(&write.file)?, write.offset);
                     let write = Flushing(write, now.monotonic);
-                    reactor.write_file(
-                        self.state.owner,
-                        FileWrite::new(file, offset, write, Durability::AsOpened),
-                    );
+                    reactor.write_file(self.state.owner, FileWrite::new(file, offset, write));
                 }
                 Step::Blocking(job) => self.blocking.submit(job),
                 Step::Prepare(job) => self.preparing.submit(job),

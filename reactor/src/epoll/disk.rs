@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
-use crate::{Durability, FileWrite, Owner, Waker, Written};
+use crate::{FileWrite, Owner, Waker, Written};
 
 /// Its queues hold only the writes that the loop has in flight, as a ring would.
 pub(super) struct Disk {
@@ -55,9 +55,5 @@ impl Drop for Disk {
 
 fn perform(write: &FileWrite) -> io::Result<()> {
     let (offset, bytes) = write.remaining();
-    write.file.write_all_at(bytes, offset)?;
-    match write.durability {
-        Durability::AsOpened => Ok(()),
-        Durability::WriteThenFlush => write.file.sync_data(),
-    }
+    write.file.write_all_at(bytes, offset)
 }

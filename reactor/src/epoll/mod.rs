@@ -15,7 +15,7 @@ use rustix::buffer::spare_capacity;
 use self::disk::Disk;
 use crate::driver::{Chunk, Completion, Descriptor, Driver, Intake, Outcome};
 use crate::send_queue::SendQueue;
-use crate::{Durability, FileWrite, Owner, Socket, Waker};
+use crate::{FileWrite, Owner, Socket, Waker};
 
 const WAKER: Token = Token(usize::MAX);
 const READ_BYTES: usize = 256 << 10;
@@ -220,7 +220,7 @@ impl Driver for Epoll {
     }
 
     fn write_file(&mut self, owner: Owner, write: FileWrite) {
-        self.system_calls += 1 + u64::from(write.durability == Durability::WriteThenFlush);
+        self.system_calls += 1;
         match self
             .disk
             .take()

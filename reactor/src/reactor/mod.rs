@@ -201,7 +201,7 @@ impl Reactor {
         }
     }
 
-    /// Starts a durable write; `Written` follows. Writes in flight together finish in any order.
+    /// Starts a write; `Written` follows. Writes in flight together finish in any order.
     pub fn write_file(&mut self, owner: Owner, write: FileWrite) {
         self.driver.write_file(owner, write);
     }

@@ -16,12 +16,12 @@ use io_uring::{cqueue, opcode};
 
 use self::buffers::BufferRing;
 pub(crate) use self::buffers::{BUFFER_COUNT, RingChunk};
-use self::operation::{FileWork, Message, Operation, SocketWork};
+use self::operation::{Message, Operation, SocketWork};
 use self::ring::Ring;
 use crate::driver::{Chunk, Completion, Descriptor, Driver, Intake, Outcome};
 use crate::send_queue::SendQueue;
 use crate::table::{Key, Table};
-use crate::{Durability, FileWrite, Owner, Socket, Waker};
+use crate::{FileWrite, Owner, Socket, Waker};
 
 /// Marks an entry whose completion is of no interest. No table grows to this index.
 const UNTRACKED: Key = Key(u64::MAX);
@@ -67,18 +67,9 @@ impl Uring {
 
     fn start(&mut self, operation: Operation) -> Key {
         let key = self.operations.insert(operation);
-        let (entry, linked) = self
-            .operations
-            .get_mut(key)
-            .expect("just inserted")
-            .entries();
-        // SAFETY: the operation owns on the heap what its entries point to, and stays in the table.
-        unsafe {
-            self.ring.push(
-                entry.user_data(key.0),
-                linked.map(|entry| entry.user_data(key.0)),
-            )
-        };
+        let entry = self.operations.get_mut(key).expect("just inserted").entry();
+        // SAFETY: the operation owns on the heap what its entry points to, and stays in the table.
+        unsafe { self.ring.push(entry.user_data(key.0)) };
         key
     }
 
@@ -97,7 +88,7 @@ impl Uring {
             .build()
             .user_data(UNTRACKED.0);
         // SAFETY: a cancellation points to nothing.
-        unsafe { self.ring.push(entry, None) };
+        unsafe { self.ring.push(entry) };
     }
 
     fn interpret(&mut self, entry: &cqueue::Entry) -> Option<Completion> {
@@ -115,13 +106,6 @@ impl Uring {
                     }
                 }
                 Some(Completion::Socket(socket, outcome))
-            }
-            Operation::File(work)
-                if work.write.durability == Durability::WriteThenFlush
-                    && work.written.is_none() =>
-            {
-                work.written = Some(result);
-                None
             }
             _ if is_last => {
                 let operation = self.operations.remove(key)?;
@@ -166,22 +150,14 @@ impl Uring {
                 Some(Completion::Socket(socket, Outcome::Sent(queue, result)))
             }
             Operation::Socket(socket, ..) => Some(Completion::Socket(socket, Outcome::Writable)),
-            Operation::File(mut work) => {
-                let (written, flushed) = match work.written.take() {
-                    Some(written) => (written, result.map(drop)),
-                    None => (result, Ok(())),
-                };
-                // A short write cancels its flush; any other failure of a flush is final.
-                let is_cancelled =
-                    |error: &io::Error| error.raw_os_error() == Some(libc::ECANCELED);
-                let result = match written.and_then(|count| work.write.advance(count)) {
-                    Ok(false) if flushed.as_ref().err().is_none_or(is_cancelled) => {
-                        self.start(Operation::File(work));
-                        return None;
+            Operation::File(owner, mut write) => {
+                match result.and_then(|count| write.advance(count)) {
+                    Ok(false) => {
+                        self.start(Operation::File(owner, write));
+                        None
                     }
-                    outcome => outcome.and(flushed),
-                };
-                Some(Completion::File(work.owner, work.write.finish(result)))
+                    outcome => Some(Completion::File(owner, write.finish(outcome.map(drop)))),
+                }
             }
         }
     }
@@ -228,11 +204,7 @@ impl Driver for Uring {
     }
 
     fn write_file(&mut self, owner: Owner, write: FileWrite) {
-        self.start(Operation::File(Box::new(FileWork {
-            owner,
-            write,
-            written: None,
-        })));
+        self.start(Operation::File(owner, write));
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {

@@ -1,16 +1,15 @@
 //! Operations in flight. Each owns all that its entry points to, at a fixed address.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::os::fd::AsRawFd;
 
-use io_uring::types::{Fd, FsyncFlags};
+use io_uring::types::Fd;
 use io_uring::{opcode, squeue};
 
 use super::buffers::BUFFER_GROUP;
 use crate::driver::{Descriptor, Intake};
 use crate::send_queue::SendQueue;
-use crate::{Durability, FileWrite, Owner, Socket, Waker};
+use crate::{FileWrite, Owner, Socket, Waker};
 
 /// Keeps a length within an entry's 32 bits, and aligned.
 const MAX_WRITE_BYTES: usize = 1 << 30;
@@ -18,7 +17,7 @@ const MAX_WRITE_BYTES: usize = 1 << 30;
 pub(super) enum Operation {
     Wake(Waker),
     Socket(Socket, Descriptor, SocketWork),
-    File(Box<FileWork>),
+    File(Owner, FileWrite),
 }
 
 pub(super) enum SocketWork {
@@ -44,36 +43,21 @@ impl Default for Message {
     }
 }
 
-pub(super) struct FileWork {
-    pub(super) owner: Owner,
-    pub(super) write: FileWrite,
-    /// The write's result, while the flush linked to it is outstanding.
-    pub(super) written: Option<io::Result<usize>>,
-}
-
 impl Operation {
-    /// The entry that starts the operation, and one to link behind it.
-    pub(super) fn entries(&mut self) -> (squeue::Entry, Option<squeue::Entry>) {
+    /// The entry that starts the operation.
+    pub(super) fn entry(&mut self) -> squeue::Entry {
         match self {
             Operation::Wake(waker) => {
                 let poll = opcode::PollAdd::new(Fd(waker.descriptor()), libc::POLLIN as u32);
-                (poll.multi(true).build(), None)
+                poll.multi(true).build()
             }
-            Operation::Socket(_, descriptor, work) => {
-                (work.entry(Fd(descriptor.as_raw_fd())), None)
-            }
-            Operation::File(work) => {
-                let file = Fd(work.write.file.as_raw_fd());
-                let (offset, bytes) = work.write.remaining();
+            Operation::Socket(_, descriptor, work) => work.entry(Fd(descriptor.as_raw_fd())),
+            Operation::File(_, write) => {
+                let (offset, bytes) = write.remaining();
                 let length = bytes.len().min(MAX_WRITE_BYTES) as u32;
-                let write = opcode::Write::new(file, bytes.as_ptr(), length).offset(offset);
-                match work.write.durability {
-                    Durability::AsOpened => (write.build(), None),
-                    Durability::WriteThenFlush => {
-                        let flush = opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC);
-                        (write.build(), Some(flush.build()))
-                    }
-                }
+                opcode::Write::new(Fd(write.file.as_raw_fd()), bytes.as_ptr(), length)
+                    .offset(offset)
+                    .build()
             }
         }
     }

@@ -15,8 +15,8 @@ const POLLER_IDLE_MS: u32 = 1000;
 
 pub(super) struct Ring {
     ring: IoUring,
-    /// Entries not yet in the submission queue, each with the one linked behind it.
-    backlog: VecDeque<(squeue::Entry, Option<squeue::Entry>)>,
+    /// Entries not yet in the submission queue.
+    backlog: VecDeque<squeue::Entry>,
     pub(super) completed: VecDeque<cqueue::Entry>,
     pub(super) system_calls: u64,
 }
@@ -49,12 +49,12 @@ impl Ring {
         self.ring.submitter()
     }
 
-    /// Queues an entry, and optionally one that runs only after its full success.
+    /// Queues an entry.
     ///
     /// # Safety
-    /// What the entries point to must stay valid until their last completions.
-    pub(super) unsafe fn push(&mut self, entry: squeue::Entry, linked: Option<squeue::Entry>) {
-        self.backlog.push_back((entry, linked));
+    /// What it points to must stay valid until its last completion.
+    pub(super) unsafe fn push(&mut self, entry: squeue::Entry) {
+        self.backlog.push_back(entry);
     }
 
     /// Submits everything, waits for a completion or the timeout, and collects completions.
@@ -75,18 +75,11 @@ impl Ring {
     /// Moves the backlog into the submission queue, and tells whether all of it fitted.
     fn fill(&mut self) -> bool {
         let mut queue = self.ring.submission();
-        while queue.capacity() - queue.len() >= 2 {
-            // SAFETY: whoever pushed the entries vouched for them.
-            let pushed = unsafe {
-                match self.backlog.pop_front() {
-                    Some((entry, None)) => queue.push(&entry),
-                    Some((entry, Some(linked))) => {
-                        queue.push_multiple(&[entry.flags(squeue::Flags::IO_LINK), linked])
-                    }
-                    None => break,
-                }
-            };
-            pushed.expect("there is room for two");
+        while !queue.is_full()
+            && let Some(entry) = self.backlog.pop_front()
+        {
+            // SAFETY: whoever pushed the entry vouched for it.
+            unsafe { queue.push(&entry) }.expect("there is room");
         }
         self.backlog.is_empty()
     }
