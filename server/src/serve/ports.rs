@@ -12,6 +12,8 @@ use super::Error;
 use crate::shard::Port;
 
 const RESOLVE_INTERVAL: Duration = Duration::from_millis(250);
+const TEARDOWN_LIMIT: Duration = Duration::from_secs(2);
+const TEARDOWN_CHECK_INTERVAL: Duration = Duration::from_millis(1);
 
 /// The listeners. Connections wait on them while the server recovers.
 pub(super) struct Ports {
@@ -50,7 +52,7 @@ impl Ports {
 fn bind_first(candidates: Vec<SocketAddr>) -> io::Result<TcpListener> {
     let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
     for candidate in candidates {
-        result = zabra_reactor::bind(candidate);
+        result = bind_once_free(candidate);
         if result
             .as_ref()
             .err()
@@ -60,6 +62,19 @@ fn bind_first(candidates: Vec<SocketAddr>) -> io::Result<TcpListener> {
         }
     }
     result
+}
+
+/// The kernel takes a moment to tear down a killed server's rings, which hold its listeners.
+fn bind_once_free(address: SocketAddr) -> io::Result<TcpListener> {
+    let deadline = Instant::now() + TEARDOWN_LIMIT;
+    loop {
+        match zabra_reactor::bind(address) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
+                thread::sleep(TEARDOWN_CHECK_INTERVAL);
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 fn bind_clients(address: &Endpoint, config: &ClientConfig) -> io::Result<TcpListener> {

@@ -42,8 +42,13 @@ impl Disk for RealDisk {
             Err(Errno::INVAL) => open(flags - OFlags::DIRECT),
             other => other,
         };
+        let file = fs::File::from(descriptor.map_err(io::Error::from).at(path)?);
+        if matches!(mode, Mode::Write | Mode::WriteDurable) {
+            // Held until the kernel has finished with the file, which `lock` relies on.
+            file.lock_shared().at(path)?;
+        }
         Ok(Arc::new(RealFile {
-            file: descriptor.map_err(io::Error::from).at(path)?.into(),
+            file,
             path: path.to_owned(),
         }))
     }
@@ -65,6 +70,18 @@ impl Disk for RealDisk {
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
         let file = fs::File::create(path).at(path)?;
         file.try_lock().map_err(io::Error::from).at(path)?;
+        // A write on a ring outlives a killed process, and must not land after our recovery.
+        let folder = path.parent().expect("a lock file is in a folder");
+        for name in self
+            .list(folder)?
+            .iter()
+            .filter(|name| !name.ends_with(".lock"))
+        {
+            let other = folder.join(name);
+            fs::File::open(&other)
+                .and_then(|file| file.lock())
+                .at(&other)?;
+        }
         Ok(Box::new(file))
     }
 

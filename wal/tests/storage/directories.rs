@@ -79,3 +79,34 @@ fn a_missing_directory_is_created_only_if_allowed() {
     let result = Rig::open(RealDisk, options);
     assert!(matches!(result, Err(Error::MissingDirectory(_))));
 }
+
+#[test]
+fn opening_waits_for_the_writes_of_a_dead_server() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use zabra_wal::{Disk, Mode, Store};
+
+    let root = tempfile::tempdir().unwrap();
+    let options = Options::new(root.path(), root.path());
+    let mut rig = Rig::open(RealDisk, options.clone()).unwrap();
+    rig.run(LogOp::SaveEpochs(epochs(1))).unwrap();
+    drop(rig);
+    let folder = root.path().join("zabra");
+    let segment = RealDisk
+        .list(&folder)
+        .unwrap()
+        .into_iter()
+        .find(|name| name.starts_with("log-"));
+    let on_a_ring = RealDisk
+        .open(&folder.join(segment.unwrap()), Mode::WriteDurable)
+        .unwrap();
+    let has_landed = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            has_landed.store(true, Ordering::SeqCst);
+            drop(on_a_ring);
+        });
+        Store::open(Arc::new(RealDisk), options).unwrap();
+        assert!(has_landed.load(Ordering::SeqCst));
+    });
+}
