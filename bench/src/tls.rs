@@ -10,7 +10,8 @@ use zabra_tls::{Context, Settings};
 
 /// The client port takes plain connections too, for the tool's probes and its set-up of nodes.
 /// One certificate serves all, so host names cannot be checked; that costs only in handshakes.
-const SETTINGS: [&str; 4] = [
+const SETTINGS: [&str; 5] = [
+    "authProvider.x509=org.apache.zookeeper.server.auth.X509AuthenticationProvider",
     "serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory",
     "client.portUnification=true",
     "sslQuorum=true",

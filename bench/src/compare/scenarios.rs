@@ -190,13 +190,16 @@ fn mark(ensemble: &mut Ensemble, writes: usize) -> Result<[u8; 8]> {
 }
 
 /// Waits until a new session on the member reads the mark, and checks the value.
-fn await_read(member: &Member, expected: &[u8], since: Instant) -> Result<()> {
+fn await_read(member: &mut Member, expected: &[u8], since: Instant) -> Result<()> {
     let options = zabra_client::Options {
         connect_timeout: Duration::ZERO,
         ..Default::default()
     };
     let address = member.client_address().to_string();
     loop {
+        if let Some(status) = member.exit_status()? {
+            bail!("server {} ended with {status}", member.id());
+        }
         let read = Client::connect_with(&address, &options)
             .and_then(|mut client| client.get_data(MARK, false));
         match read {
@@ -218,9 +221,8 @@ fn resident_mb(ensemble: &Ensemble) -> Result<f64> {
 fn memory(ensemble: &mut Ensemble) -> Result<Metrics> {
     let value = mark(ensemble, 1)?;
     ensemble
-        .members()
-        .iter()
-        .try_for_each(|member| await_read(member, &value, Instant::now()))?;
+        .ids()
+        .try_for_each(|id| await_read(&mut ensemble[id], &value, Instant::now()))?;
     Ok(vec![("memory_mb", resident_mb(ensemble)?)])
 }
 
@@ -230,9 +232,8 @@ fn restart(ensemble: &mut Ensemble) -> Result<Metrics> {
     let started = Instant::now();
     ensemble.start_all()?;
     ensemble
-        .members()
-        .iter()
-        .try_for_each(|member| await_read(member, &value, started))?;
+        .ids()
+        .try_for_each(|id| await_read(&mut ensemble[id], &value, started))?;
     Ok(vec![
         ("restart_ms", millis(started.elapsed())),
         ("memory_mb", resident_mb(ensemble)?),
@@ -252,7 +253,7 @@ fn catch_up(ensemble: &mut Ensemble, wiped: bool) -> Result<Metrics> {
     let value = mark(ensemble, MISSED_WRITES)?;
     let started = Instant::now();
     ensemble[follower].start()?;
-    await_read(&ensemble[follower], &value, started)?;
+    await_read(&mut ensemble[follower], &value, started)?;
     Ok(vec![("first_read_ms", millis(started.elapsed()))])
 }
 
