@@ -42,14 +42,15 @@ pub(super) fn identity(node: NodeRef<'_>) -> u64 {
     ])
 }
 
-/// Stands for a node's data. The processor's CRC instructions win once their set-up is paid for.
+/// Stands for a node's data. A CRC is faster on long data; it is not the one that guards files and
+/// frames, so damage that passes those is still seen.
 #[inline]
 pub(super) fn checksum(data: zabra_jute::Buffer<'_>) -> u32 {
     const SHORT_BYTES: usize = 240;
     match data {
         None => 0,
         Some(short) if short.len() <= SHORT_BYTES => xxh3_64(short) as u32,
-        Some(long) => crc_fast::crc32_iscsi(long),
+        Some(long) => crc_fast::crc32_iso_hdlc(long),
     }
 }
 
