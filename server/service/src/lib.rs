@@ -10,6 +10,7 @@ mod apply;
 mod audit;
 mod authentication;
 mod connection;
+mod connections;
 mod handshake;
 mod intake;
 mod lease;

@@ -10,7 +10,8 @@ use zabra_zab::{
 };
 
 use crate::audit::Audit;
-use crate::connection::{Connections, State};
+use crate::connection::State;
+use crate::connections::Connections;
 use crate::ledger::Ledger;
 use crate::owners::Owners;
 use crate::presence::Presence;

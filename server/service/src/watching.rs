@@ -5,7 +5,8 @@ use zabra_jute::{
 };
 use zabra_tree::{Acl, Change, ChangeKind, Options};
 
-use crate::connection::{Connection, Connections};
+use crate::connection::Connection;
+use crate::connections::Connections;
 use crate::ledger::Ledger;
 use crate::watches::{TooManyWatches, Watches};
 use crate::{Service, WatchKind};
