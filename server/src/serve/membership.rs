@@ -68,30 +68,27 @@ fn store(config: &Config, membership: &Membership) -> bool {
         return false;
     }
     tracing::info!("membership {version} is in force");
-    config
-        .engine
-        .membership
-        .member(id)
-        .is_some_and(|bound| !listens_as(bound, own))
+    !listens_as(config, own)
 }
 
-/// Whether a server that started as `bound` answers at the addresses of `wanted`.
-fn listens_as(bound: &Member, wanted: &Member) -> bool {
-    let endpoints = |member: &Member| -> Vec<Endpoint> {
-        let peers = member
-            .quorum_addresses
-            .iter()
-            .chain(&member.election_addresses);
-        peers
-            .chain(&member.client_address)
-            .filter_map(|text| text.parse().ok())
-            .collect()
-    };
-    let bound = endpoints(bound);
-    let is_bound = |wanted: &Endpoint| {
-        bound
-            .iter()
-            .any(|it| it.port == wanted.port && (it.host == wanted.host || it.is_wildcard()))
-    };
-    endpoints(wanted).iter().all(is_bound)
+/// Whether a server that started with `config` answers at the addresses of `wanted`.
+fn listens_as(config: &Config, wanted: &Member) -> bool {
+    let started_as = config.engine.membership.member(wanted.id);
+    let mut bound: Vec<_> = started_as.into_iter().flat_map(endpoints).collect();
+    bound.extend(config.clients.address.clone());
+    endpoints(wanted).all(|wanted| {
+        let answers =
+            |it: &Endpoint| it.host == wanted.host || it.is_wildcard() || wanted.is_wildcard();
+        bound.iter().any(|it| it.port == wanted.port && answers(it))
+    })
+}
+
+fn endpoints(member: &Member) -> impl Iterator<Item = Endpoint> {
+    let peers = member
+        .quorum_addresses
+        .iter()
+        .chain(&member.election_addresses);
+    peers
+        .chain(&member.client_address)
+        .filter_map(|text| text.parse().ok())
 }
