@@ -60,9 +60,9 @@ enum Place {
     Null,
 }
 
-/// One cache line. The heap holds the name at `offset`, and the data right after it.
+/// The heap holds the name at `offset`, and the data right after it. A node is the size of a cache
+/// line; asking for that alignment too would make the allocator pad each page by a quarter.
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
 struct Node {
     fields: Fields,
     offset: u32,
