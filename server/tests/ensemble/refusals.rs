@@ -48,18 +48,14 @@ fn a_directory_of_zookeepers_is_refused_and_left_alone() -> Result<()> {
 
 #[test]
 fn a_security_setting_that_cannot_be_honoured_is_refused() -> Result<()> {
-    for (key, value) in [
-        ("secureClientPort", "12281"),
-        ("sslQuorum", "true"),
-        ("quorum.auth.enableSasl", "true"),
-        ("authProvider.1", "com.example.OwnProvider"),
+    for (setting, reason) in [
+        ("secureClientPort=12281", "ssl.keyStore.location"),
+        ("sslQuorum=true", "ssl.quorum.keyStore.location"),
+        ("quorum.auth.enableSasl=true", "JAAS"),
+        ("authProvider.1=com.example.Own", "authProvider.1"),
     ] {
-        let mut ensemble = Ensemble::new(
-            &Variant::SINGLE
-                .plan(3)
-                .with_settings(&[&format!("{key}={value}")]),
-        )?;
-        assert_does_not_start(&mut ensemble[1], key)?;
+        let mut ensemble = Ensemble::new(&Variant::SINGLE.plan(3).with_settings(&[setting]))?;
+        assert_does_not_start(&mut ensemble[1], reason)?;
     }
     Ok(())
 }
