@@ -221,7 +221,8 @@ impl History {
     ) -> Result<bool, Error> {
         let end = end.unwrap_or(Zxid(u64::MAX));
         while let Some(Envelope { marks, records, .. }) = reader.next_envelope()? {
-            if marks.previous.min(end) != self.last {
+            let rises = records.iter().all(|record| record.previous < record.last);
+            if marks.previous.min(end) != self.last || !rises {
                 return Err(reader.damage("the write before does not continue the log"));
             }
             for record in records.into_iter().filter(|record| record.last <= end) {

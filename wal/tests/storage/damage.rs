@@ -170,3 +170,23 @@ fn rot_in_old_history_fails_only_its_readers() {
     let error = found.store.read_log(Zxid::ZERO, rig.last(), 1 << 20);
     assert!(error.unwrap_err().to_string().contains("damaged"));
 }
+
+#[test]
+fn a_whole_write_whose_zxids_do_not_rise_is_damage() {
+    let (disk, _) = Rig::filled(1);
+    let (generation, Envelope { extent, .. }) = envelopes(&disk).pop().unwrap();
+    let path = segment_path(generation);
+    let mut write = vec![0; (extent.end - extent.start) as usize];
+    let file = disk.open(&path, Mode::Read).unwrap();
+    file.read_at(&mut write, extent.start).unwrap();
+
+    // The batch now ends where it starts, under the right checksums.
+    let (header, body) = write.split_at_mut(52);
+    body[..8].fill(0);
+    header[40..44].copy_from_slice(&crc_fast::crc32_iscsi(body).to_le_bytes());
+    let (covered, checksum) = header.split_at_mut(48);
+    checksum.copy_from_slice(&crc_fast::crc32_iscsi(covered).to_le_bytes());
+    let file = disk.open(&path, Mode::Write).unwrap();
+    file.write_at(&write, extent.start).unwrap();
+    assert_damage(&disk, &path);
+}
