@@ -33,14 +33,20 @@ macro_rules! variant {
 
 mod bad_input;
 mod catch_up;
+mod damage;
 mod dev;
 mod durability;
 mod election;
 mod failover;
+mod hosts;
 mod load;
 mod ordering;
+mod overload;
 mod read_only;
+mod reaping;
 mod reconfig;
 mod refusals;
 mod sessions;
+mod stalls;
 mod support;
+mod volume;
