@@ -47,7 +47,8 @@ impl Probe {
 
     fn with_tls(&self, site: &Site, member: &Member, keys: Option<&Path>) -> String {
         let stores = site.stores("zookeeper.ssl", keys.unwrap_or(Path::new("")));
-        let switches = "zookeeper.client.secure=true\nzookeeper.clientCnxnSocket=org.apache.zookeeper.ClientCnxnSocketNetty";
+        let switches = "zookeeper.client.secure=true\nzookeeper.ssl.enabledProtocols=TLSv1.3,TLSv1.2\n\
+            zookeeper.clientCnxnSocket=org.apache.zookeeper.ClientCnxnSocketNetty";
         let properties: Vec<_> = stores
             .lines()
             .chain(switches.lines())
