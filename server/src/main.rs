@@ -1,6 +1,7 @@
 //! The `zabra` command.
 
 mod commands;
+mod data;
 mod logging;
 mod monitor;
 mod process;

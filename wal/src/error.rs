@@ -14,9 +14,6 @@ pub enum Error {
     /// The directory is absent, and may not be created.
     #[error("{0} does not exist, and creating data directories is turned off")]
     MissingDirectory(PathBuf),
-    /// The directory holds ZooKeeper's data, such as this file.
-    #[error("{0} is ZooKeeper's data, which this server cannot read: use an empty directory")]
-    ZooKeeperFiles(PathBuf),
     /// A file is whole, but written in another format.
     #[error("{path} has format version {found}; this build reads only version {known}")]
     UnknownVersion {

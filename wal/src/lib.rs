@@ -14,6 +14,7 @@ mod options;
 mod purge;
 mod read;
 mod recovery;
+mod seed;
 mod store;
 mod writer;
 

@@ -42,7 +42,6 @@ impl Store {
     /// Locks the directories, creating them if allowed. [`recover`](Self::recover) comes next.
     pub fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Store, Error> {
         for directory in [&options.data_dir, &options.log_dir] {
-            refuse_zookeeper_files(&*disk, directory)?;
             if !options.create_dirs && if_present(disk.list(directory))?.is_none() {
                 return Err(Error::MissingDirectory(directory.clone()));
             }
@@ -60,6 +59,11 @@ impl Store {
             housekeeping: Mutex::default(),
             _locks: locks,
         })))
+    }
+
+    /// Its folder in the data directory. It leaves files with other names than its own alone.
+    pub fn folder(&self) -> &Path {
+        &self.0.folders.data
     }
 
     /// The space that the files take.
@@ -111,17 +115,6 @@ impl Archive for Store {
 
     fn read_log(&self, after: Zxid, through: Zxid, max_bytes: usize) -> io::Result<Vec<Record>> {
         Ok(self.0.read_log(after, through, max_bytes)?)
-    }
-}
-
-fn refuse_zookeeper_files(disk: &dyn Disk, directory: &Path) -> Result<(), Error> {
-    let folder = directory.join("version-2");
-    let names = if_present(disk.list(&folder))?.unwrap_or_default();
-    let prefixes = ["snapshot.", "log.", "acceptedEpoch", "currentEpoch"];
-    let is_data = |name: &&String| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    match names.iter().filter(is_data).min() {
-        Some(name) => Err(Error::ZooKeeperFiles(folder.join(name))),
-        None => Ok(()),
     }
 }
 

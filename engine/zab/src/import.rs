@@ -2,9 +2,9 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::Zxid;
 use crate::ledger::Ledger;
 use crate::replica::chunks;
-use crate::{StateMachine, Zxid};
 
 /// An imported state. Each server may have imported a different one, so it is provisional: the
 /// first leader's becomes the ensemble's, and a server with another takes a snapshot.
@@ -16,12 +16,11 @@ pub struct Base {
     pub digest: u64,
 }
 
-/// The snapshot that makes `machine`, as of `zxid`, a server's provisional state. Store it with an
-/// epoch record that is not blank and no older than `zxid`, then recover as usual.
-pub fn imported_snapshot<M: StateMachine>(
-    machine: &mut M,
-    zxid: Zxid,
-) -> impl Iterator<Item = Vec<u8>> + use<M> {
-    let digest = machine.digest();
-    chunks(&Ledger::starting_at(Base { zxid, digest }), machine)
+/// The snapshot that makes `state`, the state machine's chunks, a server's provisional state. Store
+/// it with an epoch record that is not blank and no older than `base`, then recover as usual.
+pub fn imported_snapshot(
+    base: Base,
+    state: impl Iterator<Item = Vec<u8>>,
+) -> impl Iterator<Item = Vec<u8>> {
+    chunks(&Ledger::starting_at(base), state)
 }

@@ -1,5 +1,6 @@
 //! Who belongs to the ensemble, and which sets of them make a quorum.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rkyv::{Archive, Deserialize, Serialize};
@@ -47,6 +48,24 @@ impl Member {
             weight: 1,
         }
     }
+
+    /// Whether it is listed as `0.0.0.0` or the like, which only it can make sense of.
+    pub fn has_wildcard_address(&self) -> bool {
+        let mut addresses = self
+            .quorum_addresses
+            .iter()
+            .flat_map(|text| text.parse::<SocketAddr>());
+        addresses.any(|address| address.ip().is_unspecified())
+    }
+
+    /// This member at the peer addresses of `other`.
+    pub fn at_addresses_of(&self, other: &Member) -> Member {
+        Member {
+            quorum_addresses: other.quorum_addresses.clone(),
+            election_addresses: other.election_addresses.clone(),
+            ..self.clone()
+        }
+    }
 }
 
 /// The servers of an ensemble.
@@ -62,6 +81,15 @@ impl Membership {
     /// The member with this id.
     pub fn member(&self, id: ServerId) -> Option<&Member> {
         self.members.iter().find(|member| member.id == id)
+    }
+
+    /// `member` as it can be dialled. The first leader logs its own file's wildcard, for which this
+    /// membership, a local file's, has the real address.
+    pub fn dialable(&self, member: &Member) -> Member {
+        match self.member(member.id) {
+            Some(listed) if member.has_wildcard_address() => member.at_addresses_of(listed),
+            _ => member.clone(),
+        }
     }
 
     /// The members that vote.

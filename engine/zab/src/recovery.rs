@@ -30,6 +30,11 @@ impl<M: StateMachine> Recovery<M> {
         }
     }
 
+    /// The last entry replayed so far.
+    pub fn applied(&self) -> Zxid {
+        self.replica.status.applied
+    }
+
     /// The state replayed so far.
     pub fn machine(&self) -> &M {
         &self.replica.machine

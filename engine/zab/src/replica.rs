@@ -14,10 +14,13 @@ const DIGESTS_REMEMBERED: usize = 1024;
 /// The chunks of a snapshot: the ledger, then the state machine's.
 pub(crate) type Chunks<M> = Chain<Once<Vec<u8>>, <M as StateMachine>::Snapshot>;
 
-pub(crate) fn chunks<M: StateMachine>(ledger: &Ledger, machine: &mut M) -> Chunks<M> {
+pub(crate) fn chunks<S: Iterator<Item = Vec<u8>>>(
+    ledger: &Ledger,
+    state: S,
+) -> Chain<Once<Vec<u8>>, S> {
     let mut first = Vec::new();
     archived::append(ledger, &mut first);
-    iter::once(first).chain(machine.snapshot())
+    iter::once(first).chain(state)
 }
 
 /// A snapshot that is being read.
@@ -88,7 +91,7 @@ impl<M: StateMachine> Replica<M> {
     }
 
     pub(crate) fn snapshot(&mut self) -> Chunks<M> {
-        chunks(&self.ledger, &mut self.machine)
+        chunks(&self.ledger, self.machine.snapshot())
     }
 
     pub(crate) fn begin_restore(&self, zxid: Zxid) -> Restore<M> {

@@ -64,7 +64,8 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
          zabra.layout zabra.profile zabra.io zabra.pin.election zabra.pin.learners \
          zabra.pin.broadcast zabra.pin.log zabra.pin.shards zabra.silenceMs \
          zabra.snapshotLogBytes zabra.maxZxidCounter zabra.logRetainBytes zabra.segmentBytes \
-         zabra.memoryLimitBytes zabra.logFormat zabra.logLevel",
+         zabra.memoryLimitBytes zabra.logFormat zabra.logLevel \
+         snapshot.trust.empty zabra.ignoreImportDigest",
     ),
     (Honoured, SECURITY),
     (
@@ -148,7 +149,7 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
     ),
     (
         Superseded("the file formats are Zabra's own"),
-        "snapshot.compression.method snapshot.trust.empty digest.enabled closeSessionTxn.enabled \
+        "snapshot.compression.method digest.enabled closeSessionTxn.enabled \
          serializeLastProcessedZxid.enabled jute.maxbuffer.extrasize",
     ),
     (
@@ -177,7 +178,7 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
         "admin.idleTimeout",
     ),
     (
-        Superseded("the admin port has no snapshot or restore command"),
+        Superseded("see `zabra backup` and `zabra restore`"),
         "admin.snapshot.enabled admin.restore.enabled admin.rateLimiterIntervalInMS",
     ),
     (

@@ -79,6 +79,8 @@ fn storage(reader: &mut Reader) -> StorageConfig {
             .max(3) as usize,
         log_retain_bytes: reader.bytes("zabra.logRetainBytes", 0..=PETABYTE),
         segment_bytes: reader.bytes("zabra.segmentBytes", 64 << 10..=1 << 30),
+        trust_empty_snapshot: reader.flag("snapshot.trust.empty", false),
+        ignore_import_digest: reader.flag("zabra.ignoreImportDigest", false),
     }
 }
 

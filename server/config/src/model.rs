@@ -62,6 +62,10 @@ pub struct StorageConfig {
     pub log_retain_bytes: Option<u64>,
     /// `zabra.segmentBytes`: the size of a log segment.
     pub segment_bytes: Option<u64>,
+    /// `snapshot.trust.empty`: ZooKeeper's logs may be imported without a snapshot.
+    pub trust_empty_snapshot: bool,
+    /// `zabra.ignoreImportDigest`: an import may differ from ZooKeeper's digest.
+    pub ignore_import_digest: bool,
 }
 
 /// The client port and its limits.

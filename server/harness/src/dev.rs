@@ -17,6 +17,8 @@ pub struct Dev {
     pub process: Process,
     /// The connect string that it printed.
     pub connect_string: String,
+    /// The process ids of its servers, in the same order.
+    pub server_pids: Vec<i32>,
     /// The directory that it was given for temporary files.
     pub scratch: TempDir,
 }
@@ -54,7 +56,10 @@ impl Dev {
                 None => Err(anyhow!("it printed:\n{printed}")),
             }
         })??;
+        let printed = fs::read_to_string(&output)?;
+        let pid = |line: &str| line.split_once(": pid ")?.1.split(',').next()?.parse().ok();
         Ok(Self {
+            server_pids: printed.lines().filter_map(pid).collect(),
             process,
             connect_string: expected,
             scratch,

@@ -33,26 +33,27 @@ impl Member {
     /// Makes the member's directory, with a data directory that holds only `myid`.
     pub(crate) fn new(id: usize, placement: Placement, plan: &Plan, root: &Path) -> Result<Self> {
         let directory = root.join(id.to_string());
-        let command_line = placement
-            .command_prefix
-            .iter()
-            .map(OsString::from)
-            .collect();
         let mut member = Self {
             id,
             placement,
             directory,
-            command_line,
+            command_line: Vec::new(),
             process: None,
             paused: false,
             log_start: 0,
         };
-        member.command_line.extend(
-            plan.program
-                .command_line(&plan.properties, &member.config_path()),
-        );
+        member.run_as(plan);
         member.make_data_directory()?;
         Ok(member)
+    }
+
+    /// Has later starts use the program and properties of `plan`, on the same files.
+    pub fn run_as(&mut self, plan: &Plan) {
+        let prefix = self.placement.command_prefix.iter().map(OsString::from);
+        let program = plan
+            .program
+            .command_line(&plan.properties, &self.config_path());
+        self.command_line = prefix.chain(program).collect();
     }
 
     /// The server id.

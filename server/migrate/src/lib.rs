@@ -17,6 +17,7 @@ mod export;
 mod import;
 mod log;
 mod records;
+mod retire;
 mod snapshot;
 mod source;
 mod transaction;

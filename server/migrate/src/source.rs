@@ -1,5 +1,6 @@
 //! Where ZooKeeper keeps its files, and what their names say.
 
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,11 +11,11 @@ use crate::error::Damage;
 
 pub(crate) const SUBDIRECTORY: &str = "version-2";
 
-/// One ZooKeeper server's directories. They are only ever read.
+/// One ZooKeeper server's directories.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(crate) snapshot_directory: PathBuf,
-    log_directory: PathBuf,
+    pub(crate) log_directory: PathBuf,
 }
 
 /// A snapshot or log, and the zxid in its name.
@@ -24,9 +25,10 @@ pub(crate) struct DataFile {
     pub(crate) path: PathBuf,
 }
 
+/// A retired directory is a file.
 fn unless_missing<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>, Error> {
     match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if [NotFound, NotADirectory].contains(&error.kind()) => Ok(None),
         other => other.map(Some).map_err(Error::io(path)),
     }
 }

@@ -32,8 +32,7 @@ mod watching;
 pub use authentication::is_super_user;
 pub use port::{ConnectionId, Inbound, Input, Outbound, Output, Proof, SaslVerdict};
 pub use report::{
-    Availability, ConnectionReport, LastReply, Series, SessionDeadline, Statistics, Summary,
-    Traffic,
+    Availability, ConnectionReport, LastReply, SessionDeadline, Statistics, Summary, Traffic,
 };
 pub use service::{Entropy, Service};
 pub use settings::{Authentication, Limits, Settings};

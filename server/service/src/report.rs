@@ -3,36 +3,6 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-/// The count, sum, extremes and latest of a series of measurements.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Series {
-    /// How many there have been. If none, the other fields are zero.
-    pub count: u64,
-    /// Their sum.
-    pub sum: u64,
-    /// The smallest.
-    pub min: u64,
-    /// The largest.
-    pub max: u64,
-    /// The latest.
-    pub last: u64,
-}
-
-impl Series {
-    #[inline]
-    pub(crate) fn record(&mut self, value: u64) {
-        self.min = if self.count == 0 {
-            value
-        } else {
-            self.min.min(value)
-        };
-        self.max = self.max.max(value);
-        self.last = value;
-        self.sum += value;
-        self.count += 1;
-    }
-}
-
 /// The traffic of one connection, or of all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
@@ -41,7 +11,7 @@ pub struct Traffic {
     /// Replies and events.
     pub packets_sent: u64,
     /// From a request's arrival at the broadcast stage to its reply, in microseconds.
-    pub latency_us: Series,
+    pub latency_us: zabra_zab::Summary,
 }
 
 /// The server's counters since it started, or since they were reset.
@@ -50,17 +20,17 @@ pub struct Statistics {
     /// All connections together.
     pub traffic: Traffic,
     /// The latency of writes alone, in microseconds.
-    pub write_latency_us: Series,
+    pub write_latency_us: zabra_zab::Summary,
     /// The latency of all other requests, in microseconds.
-    pub read_latency_us: Series,
+    pub read_latency_us: zabra_zab::Summary,
     /// The sizes of replies; the sum is their total bytes.
-    pub reply_bytes: Series,
+    pub reply_bytes: zabra_zab::Summary,
     /// Bytes of whole frames from clients.
     pub bytes_received: u64,
     /// Bytes of watch events.
     pub watch_bytes: u64,
     /// Watches told per change: created, deleted, data changed, children changed.
-    pub watches_fired: [Series; 4],
+    pub watches_fired: [zabra_zab::Summary; 4],
     /// Handshakes received.
     pub connection_requests: u64,
     /// Handshakes that named an existing session.

@@ -2,19 +2,16 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use clap::Args;
 use zabra_config::{Config, Sources};
-use zabra_service::Service;
 use zabra_tree::Tree;
-use zabra_tuning::Host;
-use zabra_wal::{Inspector, RealDisk};
-use zabra_zab::{Recovery, Zxid};
+use zabra_wal::Inspector;
+use zabra_zab::Zxid;
 
+use crate::data;
 use crate::logging::one_line;
-use crate::serve::settings::{service_settings, store_options};
 
 #[derive(Args)]
 pub(crate) struct Inspect {
@@ -36,7 +33,7 @@ impl Inspect {
         let mut config = Config::load(&Sources::default())?;
         config.storage.log_dir = self.log_dir.as_ref().unwrap_or(&self.data_dir).clone();
         config.storage.data_dir = self.data_dir.clone();
-        let inspector = Inspector::new(Arc::new(RealDisk), &store_options(&config));
+        let inspector = data::inspector(&config);
         let no_files = || format!("{} holds none of Zabra's files", self.data_dir.display());
         let snapshots = inspector.snapshots().with_context(no_files)?;
         let segments = inspector.segments().with_context(no_files)?;
@@ -103,12 +100,7 @@ impl Inspect {
 
     /// Recovers the state as a starting server would.
     fn replay(&self, inspector: &Inspector, config: &Config) -> anyhow::Result<String> {
-        // The service gets no clients, so it hands out no passwords and needs no entropy.
-        let service = Service::new(
-            service_settings(config, &Host::detect(), 1, getrandom::u64()?),
-            Box::new(|_| {}),
-        );
-        let mut recovery = Recovery::new(config.engine.clone(), service, 0, zabra_engine::now());
+        let mut recovery = data::empty_recovery(config)?;
         let recovered = inspector.replay(&mut recovery)?;
         if let Some(damage) = recovered.damage {
             anyhow::bail!("{damage}");

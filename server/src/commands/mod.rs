@@ -8,6 +8,7 @@ mod doctor;
 mod inspect;
 mod serve;
 mod status;
+mod transfer;
 mod znodes;
 
 use std::io::{self, Write};
@@ -34,6 +35,9 @@ pub(crate) enum Command {
     Znode(znodes::ZnodeCommand),
     /// Verify a server's snapshots and log, and print what they hold
     Inspect(inspect::Inspect),
+    /// Move a whole state
+    #[command(flatten)]
+    Transfer(transfer::TransferCommand),
     /// Act on a server through its admin port
     #[command(flatten)]
     Control(control::ControlCommand),
@@ -47,6 +51,7 @@ impl Command {
             Command::Serve(serve) => return serve.run(),
             Command::Check(configured) => return check::run(&configured),
             Command::Doctor(configured) => return doctor::run(&configured),
+            Command::Transfer(command) => return command.run(),
             Command::Dev(dev) => dev.run()?,
             Command::Status(status) => status.run()?,
             Command::Znode(command) => command.run()?,

@@ -3,11 +3,10 @@
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
-use zabra_service::Series;
-use zabra_zab::SyncMode;
+use zabra_zab::{Summary, SyncMode};
 
 use super::facts;
-use super::sample::{Sample, VERSION, latency_ms, mean, series, sizes};
+use super::sample::{Sample, VERSION, latency_ms, mean, sizes};
 
 const MICROS_PER_MILLI: u64 = 1000;
 
@@ -23,7 +22,7 @@ pub(super) enum Reading {
     Gauge(Value),
     Counter(Value),
     /// A series, and how many of its units make one reported unit.
-    Summary(Series, u64),
+    Summary(Summary, u64),
 }
 
 #[derive(Default)]
@@ -46,15 +45,15 @@ impl Table {
         self.add(name, None, Reading::Counter(value.into()));
     }
 
-    fn summary(&mut self, name: &'static str, series: Series) {
+    fn summary(&mut self, name: &'static str, series: Summary) {
         self.add(name, None, Reading::Summary(series, 1));
     }
 
-    fn millis(&mut self, name: &'static str, micros: Series) {
+    fn millis(&mut self, name: &'static str, micros: Summary) {
         self.add(name, None, Reading::Summary(micros, MICROS_PER_MILLI));
     }
 
-    fn sizes(&mut self, names: [&'static str; 3], bytes: Series) {
+    fn sizes(&mut self, names: [&'static str; 3], bytes: Summary) {
         for (name, size) in names.into_iter().zip(sizes(bytes)) {
             self.gauge(name, size);
         }
@@ -173,16 +172,16 @@ fn replication(table: &mut Table, sample: &Sample) {
     );
     table.counter("snap_count", counters.syncs_served(Snap));
     table.counter("digest_mismatches_count", counters.digest_mismatches);
-    table.millis("election_time", series(counters.election_micros));
-    table.millis("follower_sync_time", series(counters.sync_micros));
-    table.millis("unavailable_time", series(counters.unavailable_micros));
-    table.millis("quorum_ack_latency", series(counters.commit_micros));
+    table.millis("election_time", counters.election_micros);
+    table.millis("follower_sync_time", counters.sync_micros);
+    table.millis("unavailable_time", counters.unavailable_micros);
+    table.millis("quorum_ack_latency", counters.commit_micros);
     table.gauge("zabra_serving", u8::from(sample.is_serving()));
     table.gauge("zabra_epoch", report.status.epoch.0);
     table.gauge("zabra_zxid_counter", report.status.applied.counter());
     table.gauge("zabra_queue_depth", sample.engine.queue_depth);
     table.gauge("zabra_uncommitted_batches", report.uncommitted_batches);
-    table.summary("zabra_batch_entries", series(counters.proposed_entries));
+    table.summary("zabra_batch_entries", counters.proposed_entries);
     table.summary("zabra_batch_bytes", sample.proposal_bytes());
     let modes = [
         ("diff", Diff),
@@ -231,13 +230,10 @@ fn leadership(table: &mut Table, sample: &Sample) {
 }
 
 fn storage(table: &mut Table, sample: &Sample) {
-    table.millis("fsynctime", series(sample.engine.flush_micros));
-    table.millis(
-        "snapshottime",
-        series(sample.report.counters.snapshot_micros),
-    );
-    table.summary("zabra_flush_micros", series(sample.engine.flush_micros));
-    table.summary("zabra_flush_bytes", series(sample.engine.flush_bytes));
+    table.millis("fsynctime", sample.engine.flush_micros);
+    table.millis("snapshottime", sample.report.counters.snapshot_micros);
+    table.summary("zabra_flush_micros", sample.engine.flush_micros);
+    table.summary("zabra_flush_bytes", sample.engine.flush_bytes);
     table.gauge("zabra_unflushed_bytes", sample.report.unflushed_bytes);
     table.gauge("zabra_log_bytes", sample.disk.log_bytes);
     table.gauge("zabra_snapshot_bytes", sample.disk.snapshot_bytes);

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use zabra_service::{Availability, Series, Summary};
-use zabra_zab::{LearnerReport, Phase, Report, Role};
+use zabra_service::Availability;
+use zabra_zab::{LearnerReport, Phase, Report, Role, Summary};
 
 use super::Monitor;
 
@@ -18,7 +18,7 @@ pub(super) const VERSION: &str = concat!(
 /// Everything that is cheap to ask of the broadcast stage.
 pub(super) struct Sample {
     pub(super) report: Report,
-    pub(super) service: Summary,
+    pub(super) service: zabra_service::Summary,
     pub(super) tree: zabra_tree::Counters,
     pub(super) engine: zabra_engine::Metrics,
     pub(super) disk: zabra_wal::Usage,
@@ -90,40 +90,22 @@ impl Sample {
     }
 
     /// The sizes of the batches this server has proposed.
-    pub(super) fn proposal_bytes(&self) -> Series {
-        series(self.report.counters.proposed_bytes)
-    }
-}
-
-/// One of the engine's summaries, in the form that the service's have.
-pub(super) fn series(summary: zabra_zab::Summary) -> Series {
-    let zabra_zab::Summary {
-        count,
-        sum,
-        min,
-        max,
-        last,
-    } = summary;
-    Series {
-        count,
-        sum,
-        min,
-        max,
-        last,
+    pub(super) fn proposal_bytes(&self) -> Summary {
+        self.report.counters.proposed_bytes
     }
 }
 
 /// The mean in units of `unit`, to ZooKeeper's four decimals.
-pub(super) fn mean(series: Series, unit: u64) -> f64 {
-    (series.sum as f64 / series.count.max(1) as f64 / unit as f64 * 1e4).round() / 1e4
+pub(super) fn mean(summary: Summary, unit: u64) -> f64 {
+    (summary.sum as f64 / summary.count.max(1) as f64 / unit as f64 * 1e4).round() / 1e4
 }
 
 /// The least, mean and greatest of some microseconds, in milliseconds.
-pub(super) fn latency_ms(micros: Series) -> (u64, f64, u64) {
+pub(super) fn latency_ms(micros: Summary) -> (u64, f64, u64) {
     (micros.min / 1000, mean(micros, 1000), micros.max / 1000)
 }
 
 /// The latest, least and greatest size; each is -1 until there is one.
-pub(super) fn sizes(bytes: Series) -> [i64; 3] {
+pub(super) fn sizes(bytes: Summary) -> [i64; 3] {
     [bytes.last, bytes.min, bytes.max].map(|size| if bytes.count == 0 { -1 } else { size as i64 })
 }

@@ -109,12 +109,17 @@ impl PeerGuard {
         let Some(host) = Principal::parse(name).and_then(|principal| principal.host) else {
             return false;
         };
-        let membership = self
-            .engine
-            .wait()
-            .query(|node| node.status().membership.clone());
-        let members = membership.iter().flat_map(|membership| &membership.members);
-        let mut endpoints = members
+        let members = self.engine.wait().query(|node| {
+            let (members, listed) = (
+                &node.status().membership.members,
+                &node.settings().membership,
+            );
+            members
+                .iter()
+                .map(|member| listed.dialable(member))
+                .collect::<Vec<_>>()
+        });
+        let mut endpoints = (members.iter().flatten())
             .flat_map(|member| &member.quorum_addresses)
             .flat_map(|address| address.parse::<Endpoint>());
         endpoints.any(|endpoint| endpoint.host.eq_ignore_ascii_case(host))

@@ -6,6 +6,7 @@ use zabra_service::{Inbound, Service};
 use zabra_zab::{Node, Now};
 
 use super::membership::MembershipWatch;
+use crate::data::import::Originals;
 use crate::security::AuditFile;
 use crate::shard::Command;
 
@@ -16,6 +17,7 @@ pub(super) struct Bridge {
     waker: Waker,
     pub(super) membership: Option<MembershipWatch>,
     pub(super) audit: Option<AuditFile>,
+    pub(super) originals: Option<Originals>,
 }
 
 impl Bridge {
@@ -30,6 +32,7 @@ impl Bridge {
             waker,
             membership: None,
             audit: None,
+            originals: None,
         }
     }
 }
@@ -45,6 +48,10 @@ impl Hook<Service> for Bridge {
     }
 
     fn after_poll(&mut self, node: &mut Node<Service>, _: Now) {
+        if let Some(originals) = self.originals.take_if(|_| node.status().is_serving()) {
+            // This blocks the loop once, so that it is done before any client has an answer.
+            originals.retire();
+        }
         if let Some(membership) = &mut self.membership {
             membership.observe(node.status());
         }

@@ -18,6 +18,8 @@ pub(crate) enum Error {
     #[error("cannot open the audit log {0:?}: {1}; see zabra.auditFile")]
     Audit(PathBuf, io::Error),
     #[error("{0:#}")]
+    Import(anyhow::Error),
+    #[error("{0:#}")]
     Admin(anyhow::Error),
     #[error(transparent)]
     Engine(#[from] zabra_engine::Error),
@@ -31,7 +33,7 @@ impl Error {
         use zabra_engine::Error::{Protocol, Recovery};
         match self {
             Error::Layout(_) | Error::Audit(..) => 2,
-            Error::Engine(Recovery(_) | Protocol(Failure::Damaged(_))) => 3,
+            Error::Import(_) | Error::Engine(Recovery(_) | Protocol(Failure::Damaged(_))) => 3,
             Error::Admin(_) => 4,
             Error::Engine(Protocol(Failure::Storage(_))) => 10,
             Error::PeerPort(..) => 14,

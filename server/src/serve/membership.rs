@@ -31,7 +31,7 @@ impl MembershipWatch {
         };
         zabra_tuning::spawn_background("membership", move || {
             for membership in rung.iter().filter_map(|()| latest.lock().take()) {
-                if store(&config, &membership) {
+                if store(&config, &as_seen_here(&config, &membership)) {
                     tracing::info!("restarting, because this server's addresses have changed");
                     restart.store(true, Ordering::Release);
                     signal_hook::low_level::raise(SIGTERM).expect("the signal is valid");
@@ -49,6 +49,22 @@ impl MembershipWatch {
             *self.latest.lock() = Some(status.membership.clone());
             let _ = self.bell.try_send(());
         }
+    }
+}
+
+/// Each file has a wildcard for its own server at most, whichever file the membership came from.
+fn as_seen_here(config: &Config, membership: &Membership) -> Membership {
+    let (id, listed) = (config.engine.id, &config.engine.membership);
+    let localise = |member: &Member| match listed.member(id) {
+        _ if member.id != id => listed.dialable(member),
+        Some(own) if own.has_wildcard_address() && listens_as(config, member) => {
+            member.at_addresses_of(own)
+        }
+        _ => member.clone(),
+    };
+    Membership {
+        version: membership.version,
+        members: membership.members.iter().map(localise).collect(),
     }
 }
 

@@ -21,8 +21,8 @@ use zabra_engine::{Loops, Parts};
 use zabra_reactor::{Outlet, Sender, channel};
 use zabra_service::Service;
 use zabra_tuning::{Host, Layout, Stage as Place};
-use zabra_wal::{RealDisk, Store};
 
+use crate::data;
 use crate::monitor::Monitor;
 use crate::security::{AuditFile, PeerGuard, watch_stores};
 use crate::shard::{Acceptor, Command, Gate, Guards, Shard, ShardParts, WordDesk, WordQueue};
@@ -48,9 +48,10 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
     let host = Host::detect();
     let layout = Layout::plan(&host, &config.tuning)?;
     let shard_count = u16::try_from(layout.shards()).expect("a layout has few shards");
-    let store = Store::open(Arc::new(RealDisk), settings::store_options(&config))
-        .map_err(zabra_engine::Error::from)?;
+    let store = data::open_store(&config).map_err(zabra_engine::Error::from)?;
     let ports = Ports::bind(&config)?;
+    // ZooKeeper takes no lock, but while it runs it holds the ports.
+    let originals = data::import::take_over(&config, &store).map_err(Error::Import)?;
 
     let mut loops = Loops::new(layout, &config.tuning)?;
     let gate = Gate::new(
@@ -61,6 +62,7 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
     let (mut bridge, shards) = add_shards(&mut loops, &config, shard_count, &words, |shards| {
         Acceptor::new(ports.clients, Arc::clone(&gate), shards)
     })?;
+    bridge.originals = originals;
     let open_audit =
         |path: PathBuf| AuditFile::open(path.clone()).map_err(|error| Error::Audit(path, error));
     bridge.audit = config
@@ -125,6 +127,10 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
             "server {} listens for TLS clients on {address}",
             config.engine.id
         );
+    }
+    // Waiting for a quorum would hang the start of the first server.
+    if let Err(error) = sd_notify::notify(false, &[sd_notify::NotifyState::Ready]) {
+        tracing::warn!("cannot tell systemd that the server has started: {error}");
     }
     zabra_tuning::spawn_background("signals", move || {
         signals.forever().next();

@@ -23,7 +23,7 @@ pub(crate) fn store_options(config: &Config) -> zabra_wal::Options {
     }
 }
 
-fn tree_options(config: &Config, host: &Host, hash_seed: u64) -> zabra_tree::Options {
+pub(crate) fn tree_options(config: &Config, host: &Host, hash_seed: u64) -> zabra_tree::Options {
     let znodes = &config.znodes;
     let never_used_ms =
         i64::try_from(znodes.container_max_never_used.as_millis()).unwrap_or(i64::MAX);
@@ -39,7 +39,6 @@ fn tree_options(config: &Config, host: &Host, hash_seed: u64) -> zabra_tree::Opt
             .memory_limit_bytes
             .unwrap_or(host.usable_memory_bytes() / TREE_MEMORY_DIVISOR),
         container_max_never_used_ms: (never_used_ms > 0).then_some(never_used_ms),
-        ..zabra_tree::Options::default()
     }
 }
 

@@ -33,20 +33,6 @@ fn a_directory_in_use_is_refused() -> Result<()> {
 }
 
 #[test]
-fn a_directory_of_zookeepers_is_refused_and_left_alone() -> Result<()> {
-    for name in ["snapshot.0", "log.100000001", "currentEpoch"] {
-        let mut ensemble = Ensemble::new(&Variant::SINGLE.plan(1))?;
-        let file = ensemble[1].data_directory().join("version-2").join(name);
-        fs::create_dir(file.with_file_name(""))?;
-        fs::write(&file, "theirs")?;
-        assert_does_not_start(&mut ensemble[1], "ZooKeeper")?;
-        assert_eq!(fs::read(file)?, b"theirs");
-        assert!(files_named(&ensemble[1].data_directory(), "log-")?.is_empty());
-    }
-    Ok(())
-}
-
-#[test]
 fn a_security_setting_that_cannot_be_honoured_is_refused() -> Result<()> {
     for (setting, reason) in [
         ("secureClientPort=12281", "ssl.keyStore.location"),

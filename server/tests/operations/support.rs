@@ -1,5 +1,6 @@
 //! Servers with an admin port, and ways to ask them.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::{Command, Output};
@@ -79,6 +80,18 @@ pub(crate) fn zabra(arguments: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(arguments).env_clear();
     command
+}
+
+/// The binary, given the member's zoo.cfg after the first of `arguments`.
+pub(crate) fn on_files(member: &Member, arguments: &[&str]) -> Command {
+    let mut command = zabra(&arguments[..1]);
+    command.arg(member.config_path()).args(&arguments[1..]);
+    command
+}
+
+pub(crate) fn edit_config(member: &Member, edit: impl FnOnce(&str) -> String) -> Result<()> {
+    let path = member.config_path();
+    Ok(fs::write(&path, edit(&fs::read_to_string(&path)?))?)
 }
 
 /// The standard output of a command that must succeed.

@@ -13,7 +13,7 @@ use zabra_types::Zxid;
 use super::checksum;
 use super::header::Header;
 use crate::Error;
-use crate::disk::{File, Mode, SECTOR};
+use crate::disk::{Disk, File, Mode, SECTOR};
 use crate::folders::Folders;
 
 const HEADER: Header<1> = Header {
@@ -111,21 +111,32 @@ pub struct SnapshotReader {
 
 impl SnapshotReader {
     pub(crate) fn open(folders: &Folders, zxid: Zxid) -> Result<SnapshotReader, Error> {
-        let path = folders.snapshot(zxid);
-        let file = folders.disk.open(&path, Mode::Read)?;
+        let (reader, found) = SnapshotReader::open_file(&*folders.disk, folders.snapshot(zxid))?;
+        if found != zxid {
+            return Err(Error::damage(
+                &reader.path,
+                0,
+                "the header names another zxid",
+            ));
+        }
+        Ok(reader)
+    }
+
+    /// Opens a snapshot that has been taken out of its store, and returns its zxid too.
+    pub fn open_file(disk: &dyn Disk, path: PathBuf) -> Result<(SnapshotReader, Zxid), Error> {
+        let file = disk.open(&path, Mode::Read)?;
         let mut header = [0; SECTOR as usize];
         file.read_at(&mut header, 0)?;
-        if HEADER.decode(&header, &path)? != [zxid.0] {
-            return Err(Error::damage(&path, 0, "the header names another zxid"));
-        }
-        Ok(SnapshotReader {
+        let [zxid] = HEADER.decode(&header, &path)?.map(Zxid);
+        let reader = SnapshotReader {
             size: file.size()?,
             file,
             path,
             offset: HEADER.size() as u64,
             link: checksum(&zxid.0.to_le_bytes()),
             chunk: Vec::new(),
-        })
+        };
+        Ok((reader, zxid))
     }
 
     /// The file.

@@ -4,6 +4,7 @@ use std::io;
 
 use zabra_types::LogOp;
 
+use super::segment::OpenSegment;
 use super::step::Done;
 use crate::format::snapshot::SnapshotWriter;
 use crate::store::Shared;
@@ -23,7 +24,10 @@ impl Shared {
                 }
                 LogOp::InstallChunk(chunk) => unfinished.as_mut().expect(BEGUN).push(&chunk)?,
                 LogOp::AbortInstall => unfinished = None,
-                LogOp::FinishInstall => return self.finish_install(unfinished.expect(BEGUN)),
+                LogOp::FinishInstall => {
+                    let segment = self.finish_install(unfinished.expect(BEGUN))?;
+                    return Ok(Done::Installed(segment));
+                }
                 other => unreachable!("{other:?} is no part of an install"),
             }
         }
@@ -32,13 +36,13 @@ impl Shared {
 
     /// A crash between these steps leaves the snapshot beside the old log, which recovery keeps
     /// only if it leads through the snapshot.
-    fn finish_install(&self, snapshot: SnapshotWriter) -> io::Result<Done> {
+    pub(crate) fn finish_install(&self, snapshot: SnapshotWriter) -> io::Result<OpenSegment> {
         let _housekeeping = self.housekeeping.lock();
         let zxid = snapshot.zxid;
         self.catalog.lock().installs += 1;
         self.publish_snapshot(snapshot)?;
         let segment = self.start_log(zxid)?;
         self.remove_snapshots_except(&[zxid])?;
-        Ok(Done::Installed(segment))
+        Ok(segment)
     }
 }

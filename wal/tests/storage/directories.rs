@@ -1,10 +1,9 @@
 //! The real file system.
 
-use std::fs;
 use std::sync::Arc;
 
 use zabra_types::{Archive, LogOp};
-use zabra_wal::{Error, Inspector, Options, RealDisk};
+use zabra_wal::{Error, Inspector, Options, RealDisk, Store};
 
 use crate::rig::{Applied, Rig, epochs, zxid};
 
@@ -56,17 +55,27 @@ fn a_directory_in_use_is_refused() {
 }
 
 #[test]
-fn zookeepers_files_are_refused_by_name() {
-    for name in ["snapshot.0", "log.100000001", "currentEpoch"] {
-        let root = tempfile::tempdir().unwrap();
-        let folder = root.path().join("version-2");
-        fs::create_dir(&folder).unwrap();
-        fs::write(folder.join(name), "1").unwrap();
-        let options = Options::new(root.path().join("other"), root.path());
-        let error = Rig::open(RealDisk, options).err().unwrap();
-        assert!(matches!(error, Error::ZooKeeperFiles(path) if path == folder.join(name)));
-        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
-    }
+fn a_seed_replaces_a_longer_history() {
+    let root = tempfile::tempdir().unwrap();
+    let options = Options::new(root.path(), root.path());
+    let mut rig = Rig::open(RealDisk, options.clone()).unwrap();
+    rig.run(LogOp::SaveEpochs(epochs(1))).unwrap();
+    rig.commit(5);
+    rig.snapshot();
+    let inspector = Inspector::new(Arc::new(RealDisk), &options);
+    let (early, history) = (rig.last(), rig.history.clone());
+    let mut reader = inspector.read_snapshot(early).unwrap();
+    let next_chunk = || reader.next_chunk().unwrap().map(<[u8]>::to_vec);
+    let chunks: Vec<_> = std::iter::from_fn(next_chunk).collect();
+    rig.commit(5);
+    rig.snapshot();
+    drop(rig);
+
+    let store = Store::open(Arc::new(RealDisk), options.clone()).unwrap();
+    store.seed(early, chunks.into_iter(), epochs(7)).unwrap();
+    drop(store);
+    assert_eq!(inspector.epochs().unwrap(), Some(epochs(7)));
+    assert_eq!(Rig::open(RealDisk, options).unwrap().history, history);
 }
 
 #[test]

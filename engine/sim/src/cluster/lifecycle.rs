@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use zabra_types::{EpochRecord, LogOp, Ticket};
 use zabra_wal::{FakeDisk, Inspector, Store};
-use zabra_zab::{Election, Node, Recovery, ServerId, Settings, Zxid, imported_snapshot};
+use zabra_zab::{
+    Base, Election, Node, Recovery, ServerId, Settings, StateMachine, Zxid, imported_snapshot,
+};
 
 use super::stages::{Process, clocks};
 use super::{Cluster, index};
@@ -50,7 +52,12 @@ impl<W: Workload> Cluster<W> {
             current: zxid.epoch(),
             blank: false,
         };
-        let chunks = imported_snapshot(&mut machine, zxid).map(|it| LogOp::InstallChunk(it.into()));
+        let base = Base {
+            zxid,
+            digest: machine.digest(),
+        };
+        let chunks =
+            imported_snapshot(base, machine.snapshot()).map(|it| LogOp::InstallChunk(it.into()));
         let operations = std::iter::once(LogOp::BeginInstall(zxid))
             .chain(chunks)
             .chain([LogOp::FinishInstall, LogOp::SaveEpochs(epochs)]);

@@ -103,7 +103,10 @@ impl Election {
         let tally = self.tally(stance);
         let unlinked = (tally.known_voters())
             .filter(|voter| voter.id != self.settings.id && self.peers.needs_dial(voter.id));
-        for voter in unlinked.cloned().collect::<Vec<_>>() {
+        for voter in unlinked
+            .map(|voter| self.settings.membership.dialable(voter))
+            .collect::<Vec<_>>()
+        {
             self.peers.dial(voter, &mut self.outputs.links);
         }
 
@@ -163,7 +166,7 @@ impl Election {
         let chosen = tally
             .known_voters()
             .find(|voter| Some(voter.id) == chosen)
-            .cloned();
+            .map(|voter| self.settings.membership.dialable(voter));
         // A lapsed vouch is kept only for the moment in which the chosen candidate starts to lead.
         let lapsed = self.vouched_vote.filter(|(id, _)| Some(*id) == leader);
         self.vouched_vote = ballot.vote.zip(vouch).or(lapsed);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use zabra_config::role_name;
-use zabra_service::{ConnectionReport, Series};
+use zabra_service::ConnectionReport;
 use zabra_zab::{LearnerReport, Member};
 
 use super::{Call, Outcome, running};
@@ -47,7 +47,7 @@ pub(super) fn server_stats(Call { sample, .. }: &Call) -> Outcome {
     Ok(fields)
 }
 
-fn buffer_sizes(bytes: Series) -> Value {
+fn buffer_sizes(bytes: zabra_zab::Summary) -> Value {
     let [last, min, max] = sizes(bytes);
     json!({ "last_buffer_size": last, "min_buffer_size": min, "max_buffer_size": max })
 }
