@@ -11,7 +11,7 @@ use crate::load::Load;
 use crate::support::*;
 use crate::volume::Volume;
 
-const VALUE: [u8; 1 << 16] = [b'v'; 1 << 16];
+static VALUE: [u8; 1 << 16] = [b'v'; 1 << 16];
 const VOLUME_BYTES: u64 = 64 << 20;
 const BALLAST_BYTES: usize = 40 << 20;
 
