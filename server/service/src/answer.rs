@@ -35,9 +35,14 @@ impl Service {
                 return self.begin_sasl_step(connection, header, token);
             }
             // No mechanism is configured, which ZooKeeper signals with a null token.
-            Ok(Request::Sasl { .. }) => {
-                zxid = 0;
+            Ok(Request::Sasl { .. }) if !connection.told_of_no_sasl => {
+                (zxid, connection.told_of_no_sasl) = (0, true);
                 Ok(Reply::Token(None))
+            }
+            // kazoo does not understand that, and would ask again without end.
+            Ok(Request::Sasl { .. }) => {
+                (zxid, then_close) = (0, true);
+                Err(ErrorCode::AuthFailed)
             }
             // Only a local session's close comes here.
             Ok(Request::CloseSession) => {

@@ -75,6 +75,8 @@ pub(crate) struct Connection {
     pub(crate) state: State,
     pub(crate) identities: Identities,
     pub(crate) admission: Admission,
+    /// Whether it has been told that this server has no SASL mechanism.
+    pub(crate) told_of_no_sasl: bool,
     pub(crate) session: Option<SessionId>,
     pub(crate) generation: Generation,
     pub(crate) timeout: Duration,
@@ -120,6 +122,7 @@ impl Connection {
             state: State::Greeting,
             identities: Identities::new(peer.ip()),
             admission: Admission::Unproved,
+            told_of_no_sasl: false,
             session: None,
             generation: Generation::LOCAL,
             timeout: Duration::MAX,

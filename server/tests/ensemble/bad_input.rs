@@ -145,6 +145,18 @@ fn internal_opcodes_are_refused() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_client_that_insists_on_absent_sasl_is_turned_away() -> Result<()> {
+    let ensemble = Ensemble::launch(&Variant::SINGLE.plan(1))?;
+    let mut client = connect(&ensemble[1])?;
+    let sasl = Request::Sasl { token: Some(b"") };
+    assert_eq!(client.call(&sasl)?.reply()?, zabra_jute::Reply::Token(None));
+    create(&mut client, "/still-connected")?;
+    assert_refused(client.call(&sasl)?.reply(), ErrorCode::AuthFailed);
+    assert_lost(client.next_event(PATIENCE));
+    Ok(())
+}
+
 fn an_oversized_frame_closes_its_connection_only(variant: Variant) -> Result<()> {
     let (ensemble, [leader, follower, _]) = variant.launch_three(&[])?;
     let overhead = encoded((RequestHeader::default(), set_request("/", b""))).len();

@@ -61,7 +61,7 @@ const ODD_PATHS: &[&[u8]] = &[
     b"/missing/child",
 ];
 
-/// Only read, since ZooKeeper crashes once this node holds anything but usage figures.
+/// Only read, since ZooKeeper fails writes once this node holds anything but usage figures.
 const QUOTA_USAGE: &[u8] = b"/zookeeper/quota/a/zookeeper_stats";
 
 const IDS: &[(&str, &str)] = &[
