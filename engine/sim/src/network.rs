@@ -42,6 +42,7 @@ pub(crate) fn decode<M: Wire>(event: LinkEvent<Frame>) -> LinkEvent<M> {
     match event {
         LinkEvent::Opened(link, peer) => LinkEvent::Opened(link, peer),
         LinkEvent::Received(link, frame) => LinkEvent::Received(link, frame.decode()),
+        LinkEvent::Arriving(link) => LinkEvent::Arriving(link),
         LinkEvent::Closed(link) => LinkEvent::Closed(link),
     }
 }

@@ -1,11 +1,13 @@
 //! Reaching a peer at whichever of its addresses answers first.
 
 use std::collections::BTreeSet;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use zabra_reactor::{Owner, Reactor, Receiver, Sender, Socket, Waker, channel};
 use zabra_zab::{LinkId, ServerId};
+
+use super::names;
 
 /// The most names being looked up at once; each has a thread.
 const MAX_LOOKUPS: usize = 64;
@@ -17,15 +19,19 @@ pub(super) struct Dial {
     pub(super) peer: ServerId,
     pub(super) deadline: Duration,
     unresolved: Vec<String>,
+    tried: Vec<SocketAddr>,
     connecting: Vec<Socket>,
 }
 
 impl Dial {
     fn connect(&mut self, reactor: &mut Reactor, owner: Owner, addresses: &[SocketAddr]) {
-        let sockets = addresses
-            .iter()
-            .filter_map(|address| reactor.connect(owner, *address).ok());
-        self.connecting.extend(sockets);
+        for address in addresses {
+            if !self.tried.contains(address) {
+                self.tried.push(*address);
+                self.connecting
+                    .extend(reactor.connect(owner, *address).ok());
+            }
+        }
     }
 
     fn abandon(&mut self, reactor: &mut Reactor) {
@@ -64,13 +70,17 @@ impl Dials {
             peer,
             deadline,
             unresolved: Vec::new(),
+            tried: Vec::new(),
             connecting: Vec::new(),
         };
         for address in addresses {
             match address.parse() {
                 Ok(literal) => dial.connect(reactor, owner, &[literal]),
-                Err(_) if self.look_up(&address) => dial.unresolved.push(address),
-                Err(_) => {}
+                Err(_) => {
+                    dial.connect(reactor, owner, &names::remembered(&address));
+                    dial.unresolved
+                        .extend(self.look_up(&address).then_some(address));
+                }
             }
         }
         self.dials.push(dial);
@@ -81,10 +91,7 @@ impl Dials {
         if !self.lookups.contains(name) && self.lookups.len() < MAX_LOOKUPS {
             let (answers, wanted) = (self.answers.0.clone(), name.to_owned());
             let thread = zabra_tuning::spawn_background("resolver", move || {
-                let addresses = wanted
-                    .to_socket_addrs()
-                    .map(Iterator::collect)
-                    .unwrap_or_default();
+                let addresses = names::resolve(&wanted);
                 assert!(
                     answers.try_send((wanted, addresses)).is_ok(),
                     "each lookup has a place"

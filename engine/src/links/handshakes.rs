@@ -1,13 +1,15 @@
 //! Connections that are with the guard. Each has a thread, since a guard may wait for a KDC.
 
 use std::io;
-use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use zabra_net::{Cipher, Guard, TimedSocket};
 use zabra_reactor::{Receiver, Sender, Waker, channel};
 use zabra_zab::{LinkId, ServerId};
+
+use super::names;
 
 /// Beyond this many accepted connections, the oldest is cut off, so idlers cannot keep peers out.
 const MAX_ACCEPTED: usize = 64;
@@ -204,10 +206,18 @@ impl Attempt {
 
 /// A connection to `host:port`, and the host.
 fn connect(address: &str, limit: Duration) -> Option<(TcpStream, &str)> {
-    let stream = address
-        .to_socket_addrs()
-        .ok()?
-        .find_map(|found| TcpStream::connect_timeout(&found, limit).ok())?;
+    let reach = |found: &SocketAddr| TcpStream::connect_timeout(found, limit).ok();
+    let known = names::remembered(address);
+    let stream = match known.iter().find_map(reach) {
+        Some(stream) => {
+            names::refresh(address);
+            stream
+        }
+        None => names::resolve(address)
+            .iter()
+            .filter(|found| !known.contains(found))
+            .find_map(reach)?,
+    };
     Some((stream, address.rsplit_once(':')?.0.trim_matches(['[', ']'])))
 }
 

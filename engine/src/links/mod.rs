@@ -2,6 +2,7 @@
 
 mod dials;
 mod handshakes;
+mod names;
 mod stream;
 
 use std::fmt::Display;
@@ -101,6 +102,7 @@ impl<M: Wire> Links<M> {
             }
             Event::Ended(socket) | Event::Failed(socket, _) => {
                 self.dials.on_failed(socket);
+                self.explain_hang_up(now, socket);
                 self.close_where(reactor, |stream| stream.socket == socket);
             }
             Event::Drained(_) | Event::Written(_) => unreachable!("links ask for neither"),
@@ -211,6 +213,19 @@ impl<M: Wire> Links<M> {
             let remote = std::mem::take(&mut stream.remote);
             self.complain(now, format_args!("closing the link with {remote}: {error}"));
             self.close_where(reactor, |stream| stream.socket == socket);
+        }
+    }
+
+    /// ZooKeeper drops our greeting without a word, which would look like a server that is down.
+    fn explain_hang_up(&mut self, now: Duration, socket: Socket) {
+        let ungreeted = (self.streams.iter())
+            .find(|stream| stream.socket == socket && stream.greeting_deadline.is_some());
+        if let Some(peer) = ungreeted.and_then(|stream| stream.expected) {
+            let cause = zabra_net::Error::Stranger;
+            self.complain(
+                now,
+                format_args!("server {peer} hung up without a greeting. If that goes on, {cause}"),
+            );
         }
     }
 

@@ -55,6 +55,13 @@ impl Stream {
                 M::decode(&frame.head, frame.bulk)?,
             ));
         }
+        let is_reported = matches!(
+            events.last(),
+            Some(LinkEvent::Received(link, _) | LinkEvent::Arriving(link)) if *link == self.link
+        );
+        if !is_reported {
+            events.push(LinkEvent::Arriving(self.link));
+        }
         Ok(())
     }
 

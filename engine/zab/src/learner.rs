@@ -15,6 +15,7 @@ use crate::{
 };
 
 enum Stage<M: StateMachine> {
+    Connecting,
     AwaitingEpoch,
     AwaitingSync,
     Restoring(Restore<M>),
@@ -55,7 +56,7 @@ impl<M: StateMachine> Learner<M> {
             link,
             leader: leader.id,
             vouch,
-            stage: Stage::AwaitingEpoch,
+            stage: Stage::Connecting,
             silent_ticks: 0,
             owed: VecDeque::new(),
             acknowledged: Zxid::ZERO,
@@ -73,7 +74,7 @@ impl<M: StateMachine> Learner<M> {
 
     pub(crate) fn phase(&self) -> Phase {
         match self.stage {
-            Stage::AwaitingEpoch | Stage::AwaitingSync => Phase::Discovery,
+            Stage::Connecting | Stage::AwaitingEpoch | Stage::AwaitingSync => Phase::Discovery,
             Stage::Serving => Phase::Broadcast,
             _ => Phase::Synchronization,
         }
@@ -94,7 +95,8 @@ impl<M: StateMachine> Learner<M> {
             LinkEvent::Closed(link) if link == self.link => {
                 return Err(self.fault("closed the link"));
             }
-            LinkEvent::Received(..) | LinkEvent::Closed(_) => {}
+            LinkEvent::Arriving(link) if link == self.link => self.silent_ticks = 0,
+            LinkEvent::Received(..) | LinkEvent::Arriving(_) | LinkEvent::Closed(_) => {}
         }
         Ok(())
     }
@@ -116,6 +118,7 @@ impl<M: StateMachine> Learner<M> {
             vouch: self.vouch,
         };
         local.send(self.link, Message::Hello(hello));
+        self.stage = Stage::AwaitingEpoch;
     }
 
     fn handle_message(&mut self, local: &mut Local<M>, message: Message) -> Result<(), Exit> {
@@ -288,6 +291,13 @@ impl<M: StateMachine> Learner<M> {
     }
 
     pub(crate) fn tick(&mut self, local: &mut Local<M>) -> Result<(), Exit> {
+        match self.stage {
+            // The shell limits this step, which may include TLS and Kerberos.
+            Stage::Connecting => return Ok(()),
+            Stage::Serving => {}
+            // The leader's pings may be stuck behind data, so this does not wait for one.
+            _ => self.on_ping(local, 0),
+        }
         self.silent_ticks += 1;
         if self.silent_ticks > local.settings.silent_ticks() {
             return Err(self.fault("has gone silent"));

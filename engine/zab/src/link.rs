@@ -38,6 +38,8 @@ pub enum LinkEvent<M> {
     Opened(LinkId, ServerId),
     /// A message passed its checksum and was decoded.
     Received(LinkId, M),
+    /// Part of a message has arrived. A large one on a slow link is not silence.
+    Arriving(LinkId),
     /// The link has ended, or could not be opened.
     Closed(LinkId),
 }

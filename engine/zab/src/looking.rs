@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use crate::election::Participation;
 use crate::local::{Exit, Local};
-use crate::{Role, ServerId, StateMachine};
+use crate::{Role, ServerId, Settings, StateMachine};
 
 /// The pause after a second failure in a row, in heartbeats; each further failure doubles it.
 const MAX_PAUSE_HEARTBEATS: u32 = 32;
+const MAX_PATIENCE_SILENCES: u32 = 5;
 
 #[derive(Default)]
 pub(crate) struct Attempts {
@@ -52,6 +53,12 @@ impl Attempts {
         if status.role == Role::Leading {
             self.withdrawn_until = until;
         }
+    }
+
+    /// How long to wait, as a new leader, for a quorum to connect. It grows with each failure, in
+    /// case connecting is slow.
+    pub(crate) fn patience(&self, settings: &Settings) -> Duration {
+        settings.silence * (self.failures + 1).min(MAX_PATIENCE_SILENCES)
     }
 
     pub(crate) fn participation<M: StateMachine>(&self, local: &Local<M>) -> Participation {

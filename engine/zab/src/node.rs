@@ -162,7 +162,8 @@ impl<M: StateMachine> Node<M> {
         }
         self.local.replica.status.leader = Some(elected.leader.id);
         self.state = if elected.leader.id == self.local.id() {
-            State::Leading(Box::new(Leader::new(&self.local, elected.vouch)))
+            let patience = self.attempts.patience(&self.local.settings);
+            State::Leading(Box::new(Leader::new(&self.local, elected.vouch, patience)))
         } else {
             let link = LinkId::Dialled(self.attempts.number);
             State::Learning(Box::new(Learner::join(

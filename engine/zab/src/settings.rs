@@ -17,6 +17,8 @@ pub struct Settings {
     pub autocreate: bool,
     /// How long a peer may say nothing before it is taken to be down.
     pub silence: Duration,
+    /// The most time between heartbeats. Leases rest on them, so a long `silence` leaves this be.
+    pub max_heartbeat: Duration,
     /// How long a candidate with a quorum waits for voters that may yet answer.
     pub election_wait: Duration,
     /// How long a flush or a commit may be overdue: ZooKeeper's `syncLimit`.
@@ -48,6 +50,7 @@ impl Settings {
             reconfig_enabled: false,
             autocreate: true,
             silence: Duration::from_millis(600),
+            max_heartbeat: Duration::from_millis(100),
             election_wait: Duration::from_millis(200),
             sync_limit: Duration::from_secs(10),
             init_limit: Duration::from_secs(20),
@@ -61,9 +64,9 @@ impl Settings {
         }
     }
 
-    /// The time between heartbeats. A long `silence` does not stretch it, since leases rest on it.
+    /// The time between heartbeats.
     pub fn heartbeat(&self) -> Duration {
-        (self.silence / 6).min(Duration::from_millis(100))
+        (self.silence / 6).min(self.max_heartbeat)
     }
 
     /// How many heartbeats a peer may miss.

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::{Condvar, Mutex};
@@ -26,6 +27,7 @@ type Direction = (usize, usize);
 struct Gates {
     cut: Mutex<BTreeSet<Direction>>,
     healed: Condvar,
+    time_per_byte: Mutex<Duration>,
 }
 
 impl Gates {
@@ -48,6 +50,11 @@ impl Links {
             .iter()
             .flat_map(|&other| [(id, other), (other, id)]);
         self.gates.cut.lock().extend(others);
+    }
+
+    /// Limits each connection to this rate, for good.
+    pub fn throttle(&self, bytes_per_second: u32) {
+        *self.gates.time_per_byte.lock() = Duration::from_secs(1) / bytes_per_second;
     }
 
     /// Restores every link.
@@ -109,6 +116,8 @@ fn carry(gates: &Gates, direction: Direction, mut source: &TcpStream, mut sink: 
     let mut chunk = vec![0; 64 * 1024];
     loop {
         let count = source.read(&mut chunk).unwrap_or(0);
+        let time_per_byte = *gates.time_per_byte.lock();
+        thread::sleep(time_per_byte * count as u32);
         gates.pass(direction);
         if count == 0 || sink.write_all(&chunk[..count]).is_err() {
             let _ = sink.shutdown(Shutdown::Both);

@@ -17,6 +17,7 @@ in_both_layouts!(
     a_tail_is_cut_from_the_middle_of_its_epoch,
     a_tail_that_is_its_whole_epoch_is_cut,
     a_follower_behind_the_retained_log_gets_a_snapshot,
+    a_batch_that_is_slow_to_arrive_is_not_silence,
 );
 
 fn miss_writes(
@@ -168,4 +169,25 @@ fn a_tail_that_is_its_whole_epoch_is_cut(variant: Variant) -> Result<()> {
     let successor = strand_writes(&mut ensemble, leader, clients.remove(leader - 1), 3)?;
     create(&mut connect(&ensemble[successor])?, "/after")?;
     heal(&mut ensemble, leader, "TRUNC+DIFF", &["after", "zookeeper"])
+}
+
+fn a_batch_that_is_slow_to_arrive_is_not_silence(variant: Variant) -> Result<()> {
+    let (mut ensemble, [leader, follower, _]) = variant.launch_three_relayed()?;
+    let mut client = connect(&ensemble[leader])?;
+    create(&mut client, "/large")?;
+    children_on(&ensemble[follower], "/")?;
+    ensemble[follower].kill();
+    client.set_data("/large", &vec![7; 1_000_000], -1)?;
+
+    ensemble.links().throttle(400_000);
+    ensemble[follower].start()?;
+    ensemble[follower].wait_for_role(Role::Follower)?;
+    assert_eq!(
+        connect(&ensemble[follower])?
+            .get_data("/large", false)?
+            .0
+            .len(),
+        1_000_000
+    );
+    Ok(())
 }

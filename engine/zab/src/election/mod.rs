@@ -87,6 +87,7 @@ impl Election {
             }
             LinkEvent::Opened(link, id) => self.peers.on_opened(link, id, &mut self.outputs.links),
             LinkEvent::Received(link, notification) => self.peers.on_received(link, notification),
+            LinkEvent::Arriving(_) => {}
             LinkEvent::Closed(link) => self.peers.on_closed(link),
         }
     }

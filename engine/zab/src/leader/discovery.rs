@@ -86,7 +86,7 @@ impl<M: StateMachine> Leader<M> {
         }
         let waited = local.now.monotonic.saturating_sub(self.since);
         let hopeless = match self.step {
-            Step::Gathering => waited > local.settings.silence,
+            Step::Gathering => waited > self.patience,
             Step::Promising(_) | Step::Rechecking(_) => {
                 waited > local.settings.sync_limit
                     || !self.has_quorum(local, LearnerHandler::may_promise)

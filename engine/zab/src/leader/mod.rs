@@ -45,6 +45,8 @@ struct Handover {
 pub(crate) struct Leader<M: StateMachine> {
     step: Step,
     since: Duration,
+    /// How long a quorum may take to connect.
+    patience: Duration,
     /// This server's history when it was elected.
     credentials: Credentials,
     vouch: Option<Vouch>,
@@ -56,10 +58,11 @@ pub(crate) struct Leader<M: StateMachine> {
 }
 
 impl<M: StateMachine> Leader<M> {
-    pub(crate) fn new(local: &Local<M>, vouch: Option<Vouch>) -> Leader<M> {
+    pub(crate) fn new(local: &Local<M>, vouch: Option<Vouch>, patience: Duration) -> Leader<M> {
         Leader {
             step: Step::Gathering,
             since: local.now.monotonic,
+            patience,
             credentials: local.credentials(),
             vouch,
             learners: Vec::new(),
@@ -93,6 +96,13 @@ impl<M: StateMachine> Leader<M> {
             }
             LinkEvent::Opened(link, _) => local.close(link),
             LinkEvent::Received(link, message) => return self.handle_message(local, link, message),
+            LinkEvent::Arriving(link) => {
+                let sender = self
+                    .learners
+                    .iter_mut()
+                    .filter(|learner| learner.link == link);
+                sender.for_each(|learner| learner.silent_ticks = 0);
+            }
             LinkEvent::Closed(link) => self.drop_learner(local, link, "its link closed"),
         }
         Ok(())
