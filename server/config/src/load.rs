@@ -18,6 +18,7 @@ const PROMETHEUS_PROVIDER: &str =
 const DEFAULT_PROVIDER: &str = "org.apache.zookeeper.metrics.impl.DefaultMetricsProvider";
 const NULL_PROVIDER: &str = "org.apache.zookeeper.metrics.impl.NullMetricsProvider";
 
+const MIN_HEARTBEAT: Duration = Duration::from_millis(5);
 const PETABYTE: u64 = 1 << 50;
 
 impl Config {
@@ -49,6 +50,9 @@ impl Config {
             given: reader.given(),
             notices: Vec::new(),
         };
+        // A session is only answered within a quarter of its timeout of a heartbeat.
+        let heartbeat = (config.clients.min_session_timeout / 8).max(MIN_HEARTBEAT);
+        config.engine.max_heartbeat = config.engine.max_heartbeat.min(heartbeat);
         if config.clients.read_only_mode {
             config.monitoring.whitelist.push("isro".into());
         }

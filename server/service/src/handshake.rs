@@ -39,7 +39,8 @@ impl Service {
             .min(self.settings.max_session_timeout);
         connection.knows_read_only = hello.read_only.is_some();
         let admitted = self.admit(connection, &hello, context)?;
-        if admitted && !may_submit && !self.presence.read_only {
+        // A resume does not wait, or the session's expiry could overtake it. Connections bound them.
+        if admitted && !may_submit && !self.presence.read_only && hello.session_id == 0 {
             return Err(Wait::Room);
         }
         self.ledger.statistics.connection_requests += 1;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use zabra_zab::{Now, Role, Status};
 
 use crate::connection::{Connection, State};
-use crate::lease::{Lease, Standing};
+use crate::lease::{Lease, PATIENCE, Standing};
 use crate::{Availability, ConnectionId, Outbound, Service, Settings};
 
 /// Connections are looked over no more often than this.
@@ -80,7 +80,9 @@ impl Presence {
             && status.role == Role::Leading
             && status.membership.voters().nth(1).is_some();
         self.draining = self.stopping || aloof;
-        let leased = self.lease(now).standing(settings.min_session_timeout) != Standing::Close;
+        // A lease lapses for very short sessions all the time, which must not spare the others.
+        let shortest = settings.min_session_timeout.max(PATIENCE);
+        let leased = self.lease(now).standing(shortest) != Standing::Close;
         let attentive = self.read_only || (self.serving && leased);
         if !attentive || before.1 != self.read_only || now.saturating_sub(self.last_poll) > STALL {
             self.attentive_since = now;

@@ -16,6 +16,7 @@ in_both_layouts!(
     a_session_moves_to_another_server,
     a_wrong_password_disturbs_nobody,
     a_local_session_lives_on_one_server,
+    sessions_expire_however_short_the_minimum_timeout,
 );
 
 const SHORT: Duration = Duration::from_secs(3);
@@ -209,4 +210,10 @@ fn a_session_with_megabytes_of_ephemeral_paths_closes() -> Result<()> {
         assert_eq!(children_on(&ensemble[id], "/")?, ["zookeeper"]);
     }
     Ok(())
+}
+
+fn sessions_expire_however_short_the_minimum_timeout(variant: Variant) -> Result<()> {
+    let ensemble = Ensemble::launch(&variant.plan(1).with_settings(&["minSessionTimeout=20"]))?;
+    let mut owner = connect_for(&ensemble[1], SHORT)?;
+    expect_deletion(&mut watch_ephemeral(&mut owner, &ensemble, 1)?)
 }

@@ -248,3 +248,32 @@ fn a_snapshot_closes_connections_but_not_a_waiting_handshake() {
     );
     assert!(script.next_bytes(waiting).is_some());
 }
+
+#[test]
+fn a_client_that_reconnects_through_a_write_stall_keeps_its_session() {
+    let mut shape = Shape::new(3, 0);
+    shape.settings.outbox_bytes = 64;
+    let mut script = Script::with(Settings::default(), shape);
+    let host = script.followers[0];
+    let (link, session) = script.open(host);
+    script.must(link, create("/held", Ephemeral));
+    let servers = script.cluster.shape.servers();
+    servers
+        .iter()
+        .for_each(|&id| script.cluster.set_disk_stalled(id, true));
+    script.send(link, set("/held", &[0; 100]));
+    script.cluster.run_for(TIMEOUT / 2);
+
+    let again = script.world().dial(host, hello(Some(&session), 0, TIMEOUT));
+    script.cluster.run_for(TIMEOUT);
+    servers
+        .iter()
+        .for_each(|&id| script.cluster.set_disk_stalled(id, false));
+    let reply = script.next_bytes(again).expect("the handshake is answered");
+    assert!(
+        Credentials::read(&reply).is_some(),
+        "the session has expired"
+    );
+    script.settle();
+    assert!(script.exists(host, "/held"));
+}
