@@ -253,6 +253,8 @@ fn a_snapshot_closes_connections_but_not_a_waiting_handshake() {
 fn a_client_that_reconnects_through_a_write_stall_keeps_its_session() {
     let mut shape = Shape::new(3, 0);
     shape.settings.outbox_bytes = 64;
+    shape.settings.sync_limit = 5 * TIMEOUT;
+    shape.settings.init_limit = 5 * TIMEOUT;
     let mut script = Script::with(Settings::default(), shape);
     let host = script.followers[0];
     let (link, session) = script.open(host);
