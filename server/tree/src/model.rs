@@ -117,3 +117,13 @@ pub(crate) fn next_version(version: i32) -> i32 {
         next => next,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::next_version;
+
+    #[test]
+    fn a_version_wraps_past_the_one_that_means_any() {
+        assert_eq!([0, i32::MAX, -2].map(next_version), [1, i32::MIN, 0]);
+    }
+}
