@@ -208,6 +208,12 @@ impl Faults {
         }
         let mut files = cluster.durable_files(id);
         files.retain(|(_, size)| *size > 0);
+        if cluster.checks.durability.is_suspect(id) {
+            // Reading stops at earlier rot, so the last flush may be anywhere from there on.
+            let is_before = |path: &PathBuf| last_flush.as_ref().is_some_and(|it| *path < it.0);
+            let is_segment = |path: &PathBuf| path.to_string_lossy().contains("/log-");
+            files.retain(|(path, _)| !is_segment(path) || is_before(path));
+        }
         let Some((path, mut size)) = self.rng.choice(files) else {
             return;
         };
