@@ -12,9 +12,9 @@ use crate::{Availability, ConnectionId, Outbound, Service, Settings};
 const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
 /// A gap between polls this long means that the server itself was not running.
 const STALL: Duration = Duration::from_millis(500);
-/// Connections with only events get their output this many to a turn, so that a change with
-/// very many watchers does not hold up replies.
-const NOTIFIED_PER_TURN: usize = 256;
+/// Connections with only events get their output this many to a flush, so that a change with very
+/// many watchers does not hold up replies. A loop flushes several times before it reads again.
+const NOTIFIED_PER_FLUSH: usize = 16;
 
 /// What the engine's status means for clients.
 #[derive(Debug, Default)]
@@ -181,7 +181,7 @@ impl Service {
             self.flush_slot(self.ledger.replied[index], lease);
         }
         self.ledger.replied.clear();
-        for _ in 0..self.ledger.notified.len().min(NOTIFIED_PER_TURN) {
+        for _ in 0..self.ledger.notified.len().min(NOTIFIED_PER_FLUSH) {
             let slot = self
                 .ledger
                 .notified
