@@ -1,22 +1,9 @@
 //! Threads for blocking work, which hand their results back to a loop.
 
 use std::io;
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread::JoinHandle;
 
 use crossbeam::channel;
-use zabra_reactor::Sender;
-
-/// Sends from a thread that may block. A loop drains its queues in every turn, so a queue that
-/// stays full has lost its reader.
-pub(crate) fn send_blocking<T>(sender: &Sender<T>, mut value: T, is_wanted: impl Fn() -> bool) {
-    while let Err(refused) = sender.try_send(value)
-        && is_wanted()
-    {
-        value = refused;
-        thread::sleep(Duration::from_millis(1));
-    }
-}
 
 /// Runs jobs one after another. Its owner bounds how many are outstanding.
 pub(crate) struct Worker<J> {

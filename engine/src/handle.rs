@@ -7,9 +7,9 @@ use std::time::Duration;
 use crossbeam::channel::{self, RecvTimeoutError};
 use parking_lot::Mutex;
 use zabra_reactor::{Backend, Sender, Waker};
-use zabra_zab::{Control, Input, Node, StateMachine, Summary};
+use zabra_types::{LogOp, Ticket};
+use zabra_zab::{Control, Distribution, Input, LinkCommand, Message, Node, StateMachine, Summary};
 
-use crate::background::send_blocking;
 use crate::now;
 use crate::stages::broadcast::Delivery;
 
@@ -24,13 +24,17 @@ pub struct Metrics {
     /// The kernel interface in use, once a loop runs.
     pub backend: Option<Backend>,
     /// Microseconds taken by each durable write of the log.
-    pub flush_micros: Summary,
+    pub flush_micros: Distribution,
     /// The bytes in each.
     pub flush_bytes: Summary,
     /// The system calls made by the loops.
     pub system_calls: u64,
     /// The events that wait for the broadcast stage.
     pub queue_depth: usize,
+    /// The operations that wait for the log stage.
+    pub log_queue_depth: usize,
+    /// The messages that wait for the stage that talks to learners and leaders.
+    pub learner_queue_depth: usize,
 }
 
 /// The little that all threads of an engine can see.
@@ -43,7 +47,7 @@ pub(crate) struct Shared {
     pub(crate) backend: OnceLock<Backend>,
     pub(crate) system_calls: AtomicU64,
     /// Microseconds and bytes.
-    pub(crate) flushes: Mutex<(Summary, Summary)>,
+    pub(crate) flushes: Mutex<(Distribution, Summary)>,
 }
 
 impl Shared {
@@ -61,6 +65,9 @@ impl Shared {
 pub struct Handle<M: StateMachine> {
     pub(crate) shared: Arc<Shared>,
     pub(crate) broadcast: Sender<Delivery<M>>,
+    /// These two are here only to be measured.
+    pub(crate) log: Sender<(Ticket, LogOp)>,
+    pub(crate) learners: Sender<LinkCommand<Message>>,
 }
 
 impl<M: StateMachine> Clone for Handle<M> {
@@ -68,13 +75,15 @@ impl<M: StateMachine> Clone for Handle<M> {
         Handle {
             shared: self.shared.clone(),
             broadcast: self.broadcast.clone(),
+            log: self.log.clone(),
+            learners: self.learners.clone(),
         }
     }
 }
 
 impl<M: StateMachine> Handle<M> {
     pub(crate) fn deliver(&self, delivery: Delivery<M>) {
-        send_blocking(&self.broadcast, delivery, || !self.shared.is_halted());
+        self.broadcast.send_blocking(delivery);
     }
 
     /// Runs `query` on the broadcast stage, which waits for it. `None` once the engine has stopped.
@@ -107,13 +116,15 @@ impl<M: StateMachine> Handle<M> {
 
     /// What the stages have measured.
     pub fn metrics(&self) -> Metrics {
-        let (flush_micros, flush_bytes) = *self.shared.flushes.lock();
+        let (flush_micros, flush_bytes) = self.shared.flushes.lock().clone();
         Metrics {
             backend: self.shared.backend.get().copied(),
             flush_micros,
             flush_bytes,
             system_calls: self.shared.system_calls.load(Ordering::Relaxed),
             queue_depth: self.broadcast.depth(),
+            log_queue_depth: self.log.depth(),
+            learner_queue_depth: self.learners.depth(),
         }
     }
 }

@@ -11,7 +11,7 @@ use zabra_tuning::Stage as Place;
 use zabra_wal::Store;
 use zabra_zab::{Election, Input, Job, Node, Recovery, Settings, StateMachine};
 
-use crate::background::{Worker, send_blocking};
+use crate::background::Worker;
 use crate::handle::Shared;
 use crate::links::Links;
 use crate::stages::broadcast::{Broadcast, Delivery};
@@ -108,9 +108,13 @@ where
     ]
     .map(|place| loops.waker(place).clone());
     let (to_broadcast, deliveries) = channel(QUEUE_CAPACITY, &broadcast_waker);
+    let (to_learners, commands) = channel(QUEUE_CAPACITY, &learners_waker);
+    let (to_log, operations) = channel(QUEUE_CAPACITY, &log_waker);
     let handle = Handle {
         shared: shared.clone(),
         broadcast: to_broadcast.clone(),
+        log: to_log.clone(),
+        learners: to_learners.clone(),
     };
 
     let (to_election, stances) = channel(QUEUE_CAPACITY, &election_waker);
@@ -129,7 +133,6 @@ where
     };
     loops.add(Place::Election, election);
 
-    let (to_learners, commands) = channel(QUEUE_CAPACITY, &learners_waker);
     let max_frame_bytes = max_entry_bytes + settings.batch_bytes + FRAME_MARGIN_BYTES;
     let learners = Learners {
         links: Links::new(
@@ -145,12 +148,11 @@ where
     };
     loops.add(Place::Learners, learners);
 
-    let (to_log, operations) = channel(QUEUE_CAPACITY, &log_waker);
     let (to_log_outcomes, outcomes) = channel(QUEUE_CAPACITY, &log_waker);
     let log_worker = |name| {
         let outcomes = to_log_outcomes.clone();
         Worker::spawn(name, move |job: zabra_wal::Job| {
-            send_blocking(&outcomes, job.run(), || true)
+            outcomes.send_blocking(job.run())
         })
     };
     let log = Log {

@@ -3,15 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::thread;
+use std::time::Duration;
 
 use crossbeam::queue::ArrayQueue;
 use parking_lot::Mutex;
 
 use crate::Waker;
 
+/// A loop drains its queues in every turn, so a full one soon has room.
+const RETRY_PAUSE: Duration = Duration::from_millis(1);
+
 struct Shared<T> {
     queue: ArrayQueue<T>,
     reader: Waker,
+    has_reader: AtomicBool,
     has_blocked_writers: AtomicBool,
     blocked_writers: Mutex<Vec<Waker>>,
 }
@@ -21,6 +27,7 @@ pub fn channel<T>(capacity: usize, reader: &Waker) -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(Shared {
         queue: ArrayQueue::new(capacity),
         reader: reader.clone(),
+        has_reader: AtomicBool::new(true),
         has_blocked_writers: AtomicBool::new(false),
         blocked_writers: Mutex::default(),
     });
@@ -42,6 +49,16 @@ impl<T> Sender<T> {
         self.0.queue.push(value)?;
         self.0.reader.wake();
         Ok(())
+    }
+
+    /// Waits for room, from a thread that may block. The value is dropped if the reader is gone.
+    pub fn send_blocking(&self, mut value: T) {
+        while let Err(refused) = self.try_send(value)
+            && self.0.has_reader.load(Ordering::Relaxed)
+        {
+            value = refused;
+            thread::sleep(RETRY_PAUSE);
+        }
     }
 
     /// How many values are queued.
@@ -69,6 +86,12 @@ impl<T> Sender<T> {
 
 /// The reading end of a [`channel`].
 pub struct Receiver<T>(Arc<Shared<T>>);
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        self.0.has_reader.store(false, Ordering::Relaxed);
+    }
+}
 
 impl<T> Receiver<T> {
     /// Takes the oldest value.

@@ -8,15 +8,12 @@ use std::time::Duration;
 use zabra_reactor::{Event, FileWrite, Outlet, Owner, Reactor, Receiver};
 use zabra_types::{LogOp, Ticket};
 use zabra_wal::{Job, LogWriter, Outcome, Step, Write};
-use zabra_zab::{Input, Now, StateMachine, Summary};
+use zabra_zab::{Input, Now, StateMachine};
 
 use super::broadcast::Delivery;
 use crate::Stage;
 use crate::background::Worker;
 use crate::handle::Shared;
-
-/// How often the flush figures are published, which takes a lock.
-const PUBLISH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A write while the kernel has it.
 struct Flushing(Write, Duration);
@@ -35,8 +32,6 @@ pub(crate) struct LogState {
     file: Option<(Arc<dyn zabra_wal::File>, Arc<File>)>,
     failure: Option<io::Error>,
     reported: Ticket,
-    flushes: (Summary, Summary),
-    next_publication: Duration,
 }
 
 pub(crate) struct Log<M: StateMachine> {
@@ -78,11 +73,10 @@ impl<M: StateMachine> Stage for Log<M> {
             unreachable!("the log stage only writes");
         };
         let (result, Flushing(write, since)) = written.into_parts();
-        self.state
-            .flushes
-            .0
-            .record_micros(now.monotonic.saturating_sub(since));
-        self.state.flushes.1.record(write.buffer.len() as u64);
+        let mut flushes = self.shared.flushes.lock();
+        flushes.0.record_micros(now.monotonic.saturating_sub(since));
+        flushes.1.record(write.buffer.len() as u64);
+        drop(flushes);
         self.state.failure = self.writer.finish_write(write, result).err();
     }
 
@@ -110,10 +104,6 @@ impl<M: StateMachine> Stage for Log<M> {
             self.state.reported = self.writer.completed();
             self.broadcast
                 .send(Delivery::Input(Input::Logged(self.state.reported)));
-        }
-        if now.monotonic >= self.state.next_publication || self.writer.is_idle() {
-            self.state.next_publication = now.monotonic + PUBLISH_INTERVAL;
-            *self.shared.flushes.lock() = self.state.flushes;
         }
         Ok(None)
     }

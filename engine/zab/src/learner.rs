@@ -271,6 +271,7 @@ impl<M: StateMachine> Learner<M> {
         {
             return Err(self.fault("belongs to another ensemble"));
         }
+        (local.counters.arrival_micros).record_between(batch.trailer.wall_ms, local.now.wall_ms);
         local.counters.received_entries += u64::from(batch.count);
         local.append(batch);
         Ok(())

@@ -12,6 +12,7 @@ mod archived;
 mod batch;
 mod confirmations;
 mod context;
+mod distribution;
 mod election;
 #[cfg(test)]
 mod golden;
@@ -38,6 +39,7 @@ mod snapshots;
 mod status;
 
 pub use context::{Context, Leading, Preparing, ReconfigRefusal};
+pub use distribution::Distribution;
 pub use election::{Elected, Election, ElectionOutputs, Notification, Stance};
 pub use import::{Base, imported_snapshot};
 pub use io::{Control, Failure, Input, Outputs};

@@ -252,6 +252,8 @@ impl<M: StateMachine> Local<M> {
     pub(crate) fn commit(&mut self, committed: Zxid) {
         while let Some(batch) = self.history.take_committed(committed) {
             self.replica.apply(&batch, self.now);
+            (self.counters.propagation_micros)
+                .record_between(batch.trailer.wall_ms, self.now.wall_ms);
             self.counters.applied_entries += u64::from(batch.count);
             self.bytes_since_snapshot += weight(&batch.record) as u64;
             self.outbox.applied_through(

@@ -163,7 +163,7 @@ impl Quorums {
             .filter(|it| it.version > Zxid::ZERO)
     }
 
-    fn all(&self) -> impl Iterator<Item = &Arc<Membership>> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Membership>> {
         self.pending.iter().rev().chain([&self.committed])
     }
 

@@ -12,8 +12,8 @@ use crate::local::{Exit, Local};
 use crate::looking::Attempts;
 use crate::snapshots::Snapshots;
 use crate::{
-    Context, Control, Elected, Failure, Input, LinkEvent, LinkId, Now, Outputs, Phase, Recovery,
-    Report, Role, Settings, Stance, StateMachine, Status, Zxid,
+    Context, Control, Elected, Failure, Input, LinkEvent, LinkId, Membership, Now, Outputs, Phase,
+    Recovery, Report, Role, Settings, Stance, StateMachine, Status, Zxid,
 };
 
 enum State<M: StateMachine> {
@@ -351,6 +351,11 @@ impl<M: StateMachine> Node<M> {
     /// Where the server stands.
     pub fn status(&self) -> &Status {
         &self.local.replica.status
+    }
+
+    /// The memberships whose quorums it needs: the pending ones, then the committed one.
+    pub fn memberships(&self) -> impl Iterator<Item = &Membership> {
+        self.local.quorums.all().map(|it| &**it)
     }
 
     /// The settings it runs with.

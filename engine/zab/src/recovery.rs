@@ -4,7 +4,7 @@ use zabra_types::{Record, Replay};
 
 use crate::batch::Batch;
 use crate::replica::{Replica, Restore};
-use crate::{Malformed, Now, Settings, StateMachine, Zxid};
+use crate::{Malformed, Membership, Now, Settings, StateMachine, Zxid};
 
 /// A server that is reading its stored state. [`Node::new`](crate::Node::new) finishes it.
 pub struct Recovery<M: StateMachine> {
@@ -35,9 +35,19 @@ impl<M: StateMachine> Recovery<M> {
         self.replica.status.applied
     }
 
+    /// The membership as of that entry.
+    pub fn membership(&self) -> &Membership {
+        &self.replica.status.membership
+    }
+
     /// The state replayed so far.
     pub fn machine(&self) -> &M {
         &self.replica.machine
+    }
+
+    /// The same, for taking a snapshot of it.
+    pub fn machine_mut(&mut self) -> &mut M {
+        &mut self.replica.machine
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zabra_types::EpochRecord;
 
-use crate::{Phase, ServerId, Status, SyncMode, Zxid};
+use crate::{Distribution, Phase, ServerId, Status, SyncMode, Zxid};
 
 /// A server's state and counters at one moment.
 #[derive(Clone, Debug)]
@@ -79,11 +79,6 @@ impl Summary {
         self.sum += value;
         self.count += 1;
     }
-
-    /// Adds a duration, in microseconds.
-    pub fn record_micros(&mut self, elapsed: Duration) {
-        self.record(elapsed.as_micros() as u64);
-    }
 }
 
 /// Totals since the server started.
@@ -92,23 +87,27 @@ pub struct Counters {
     /// How often it has looked for a leader.
     pub elections: u64,
     /// Microseconds from starting to look until choosing a leader.
-    pub election_micros: Summary,
+    pub election_micros: Distribution,
     /// Microseconds from choosing a leader until serving.
-    pub sync_micros: Summary,
+    pub sync_micros: Distribution,
     /// Microseconds of each period without service.
-    pub unavailable_micros: Summary,
+    pub unavailable_micros: Distribution,
     /// The entries in each batch that it proposed.
     pub proposed_entries: Summary,
     /// The bytes in each batch that it proposed.
     pub proposed_bytes: Summary,
     /// Microseconds from proposing a batch until a quorum had it.
-    pub commit_micros: Summary,
+    pub commit_micros: Distribution,
+    /// Microseconds from a batch's proposal until it arrived here, by the two wall clocks.
+    pub arrival_micros: Distribution,
+    /// The same until it was applied here.
+    pub propagation_micros: Distribution,
     /// The entries it received from leaders.
     pub received_entries: u64,
     /// The entries it has applied, not counting recovery.
     pub applied_entries: u64,
     /// Microseconds taken by each snapshot that it stored.
-    pub snapshot_micros: Summary,
+    pub snapshot_micros: Distribution,
     /// The zxid of the latest of those, and the wall clock in milliseconds when it was done.
     pub last_snapshot: Option<(Zxid, i64)>,
     /// How often a learner's digest differed from its own.

@@ -41,8 +41,18 @@ impl Client {
 
     /// Moves `session` to a new connection. Its watches and identities do not follow.
     pub fn resume(connect_string: &str, session: &Session, options: &Options) -> Result<Self> {
+        Self::open(connect_string, None, session, options)
+    }
+
+    /// Opens or resumes a session, inside TLS if there is a context.
+    pub fn open(
+        connect_string: &str,
+        tls: Option<&zabra_tls::Context>,
+        session: &Session,
+        options: &Options,
+    ) -> Result<Self> {
         let ConnectString { servers, chroot } = connect_string.parse()?;
-        let (connection, session) = establish(&servers, session, options)?;
+        let (connection, session) = establish(&servers, tls, session, options)?;
         Ok(Self {
             connection,
             session,

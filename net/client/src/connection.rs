@@ -1,11 +1,13 @@
 //! A socket that carries frames, with no session on it.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::fmt;
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use zabra_jute::split_frame;
+use zabra_tls::{Context, HostCheck, Session, Stream};
 
 use crate::{Error, Result};
 
@@ -16,22 +18,50 @@ const READ_BYTES: usize = 16 * 1024;
 /// A connection to a client port, for sending any bytes and receiving frames.
 ///
 /// It reads while it writes, so a long pipeline cannot deadlock against the server's backpressure.
-#[derive(Debug)]
 pub struct Connection {
     stream: TcpStream,
+    tls: Option<Session>,
     input: Vec<u8>,
     consumed: usize,
     closed: bool,
 }
 
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stream.fmt(f)
+    }
+}
+
 impl Connection {
     /// Connects to the first address of `server` that accepts within `timeout`.
     pub fn open(server: impl ToSocketAddrs, timeout: Duration) -> Result<Self> {
+        Self::over(dial(server, timeout)?, None)
+    }
+
+    /// The same, inside TLS if there is a context. The server's certificate must name its host.
+    pub fn open_with(server: &str, tls: Option<&Context>, timeout: Duration) -> Result<Self> {
+        let Some(context) = tls else {
+            return Self::open(server, timeout);
+        };
+        let host = server.rsplit_once(':').map_or(server, |(host, _)| host);
+        let host = host.trim_matches(['[', ']']);
         let stream = dial(server, timeout)?;
+        stream.set_read_timeout(Some(timeout))?;
+        let (session, stream) = Stream::open(context.connect(host)?, stream)?.into_parts();
+        session.check_host(HostCheck {
+            address: stream.peer_addr()?.ip(),
+            name: Some(host),
+            reverse_lookup: false,
+        })?;
+        Self::over(stream, Some(session))
+    }
+
+    fn over(stream: TcpStream, tls: Option<Session>) -> Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
         Ok(Self {
             stream,
+            tls,
             input: Vec::new(),
             consumed: 0,
             closed: false,
@@ -44,8 +74,13 @@ impl Connection {
     }
 
     /// Sends `bytes` as they are.
-    pub fn send(&mut self, mut bytes: &[u8], timeout: Duration) -> Result<()> {
+    pub fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<()> {
         let deadline = Instant::now() + timeout;
+        let sealed = self.tls.as_mut().map(|session| {
+            session.send(&[IoSlice::new(bytes)]);
+            session.take_output()
+        });
+        let mut bytes = sealed.as_deref().unwrap_or(bytes);
         while !bytes.is_empty() {
             match self.stream.write(bytes) {
                 Ok(written) => bytes = &bytes[written..],
@@ -79,13 +114,30 @@ impl Connection {
         }
     }
 
+    /// Sends a four-letter word, such as `srvr`, and returns the server's whole answer.
+    pub fn ask(mut self, word: &str, timeout: Duration) -> Result<String> {
+        self.send(word.as_bytes(), timeout)?;
+        while !self.closed {
+            if !self.read_some() {
+                self.wait(PollFlags::IN, Instant::now() + timeout)?;
+            }
+        }
+        Ok(String::from_utf8_lossy(&self.input).into_owned())
+    }
+
     /// Returns whether bytes or the end of the stream arrived.
     fn read_some(&mut self) -> bool {
         let mut chunk = [0; READ_BYTES];
         match self.stream.read(&mut chunk) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
             Ok(0) | Err(_) => self.closed = true,
-            Ok(count) => self.input.extend_from_slice(&chunk[..count]),
+            Ok(count) => {
+                let mut keep = |text: &[u8]| self.input.extend_from_slice(text);
+                match &mut self.tls {
+                    Some(session) => self.closed = session.receive(&chunk[..count], keep).is_err(),
+                    None => keep(&chunk[..count]),
+                }
+            }
         }
         true
     }
@@ -112,19 +164,11 @@ fn dial(server: impl ToSocketAddrs, timeout: Duration) -> io::Result<TcpStream> 
     outcome
 }
 
-/// Sends a four-letter word, such as `srvr`, and returns the server's whole answer.
+/// [Asks](Connection::ask) a four-letter word on a new connection.
 pub fn four_letter_word(
     server: impl ToSocketAddrs,
     word: &str,
     timeout: Duration,
 ) -> Result<String> {
-    let mut stream = dial(server, timeout)?;
-    stream.set_read_timeout(Some(timeout))?;
-    stream.write_all(word.as_bytes())?;
-    let mut answer = Vec::new();
-    match stream.read_to_end(&mut answer) {
-        Ok(_) => Ok(String::from_utf8_lossy(&answer).into_owned()),
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Err(Error::TimedOut),
-        Err(error) => Err(error.into()),
-    }
+    Connection::open(server, timeout)?.ask(word, timeout)
 }

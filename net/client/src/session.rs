@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use zabra_jute::{ConnectRequest, ConnectResponse, Encode, Reader, write_frame};
+use zabra_tls::Context;
 
 use crate::{Connection, Error, Result};
 
@@ -50,6 +51,7 @@ pub struct Session {
 /// Tries `servers` in turn until one grants the session, reports it expired, or time runs out.
 pub(crate) fn establish(
     servers: &[String],
+    tls: Option<&Context>,
     session: &Session,
     options: &Options,
 ) -> Result<(Connection, Session)> {
@@ -58,7 +60,7 @@ pub(crate) fn establish(
     loop {
         let server = &servers[attempts % servers.len()];
         attempts += 1;
-        match handshake(server, session, options) {
+        match handshake(server, tls, session, options) {
             outcome @ (Ok(_) | Err(Error::SessionExpired)) => return outcome,
             Err(cause) if attempts >= servers.len() && Instant::now() >= deadline => {
                 return Err(Error::Unreachable {
@@ -71,7 +73,12 @@ pub(crate) fn establish(
     }
 }
 
-fn handshake(server: &str, session: &Session, options: &Options) -> Result<(Connection, Session)> {
+fn handshake(
+    server: &str,
+    tls: Option<&Context>,
+    session: &Session,
+    options: &Options,
+) -> Result<(Connection, Session)> {
     let request = ConnectRequest {
         protocol_version: 0,
         last_zxid_seen: session.last_zxid,
@@ -82,7 +89,7 @@ fn handshake(server: &str, session: &Session, options: &Options) -> Result<(Conn
     };
     let mut frame = Vec::new();
     write_frame(&mut frame, |out| request.encode(out));
-    let mut connection = Connection::open(server, options.reply_timeout)?;
+    let mut connection = Connection::open_with(server, tls, options.reply_timeout)?;
     connection.send(&frame, options.reply_timeout)?;
     let payload = connection.receive(options.reply_timeout)?;
     let response: ConnectResponse = Reader::new(&payload).read()?;

@@ -49,3 +49,14 @@ fn a_handover_on_one_thread_makes_no_system_call(options: Options) {
     assert_eq!(receiver.try_receive(), Some(1));
     assert_eq!(rig.reactor.system_calls(), before);
 }
+
+#[test]
+fn a_blocked_sender_goes_on_when_there_is_room_or_no_reader() {
+    let rig = Rig::new(Options::default());
+    let (sender, receiver) = channel(1, &rig.waker);
+    let writer = thread::spawn(move || (0..10).for_each(|value| sender.send_blocking(value)));
+    let received = std::iter::repeat_with(|| receiver.try_receive()).flatten();
+    assert_eq!(received.take(3).collect::<Vec<_>>(), [0, 1, 2]);
+    drop(receiver);
+    writer.join().unwrap();
+}

@@ -132,6 +132,11 @@ impl Initiator {
         })
     }
 
+    /// Whether it logs in by Kerberos.
+    pub fn is_kerberos(&self) -> bool {
+        matches!(self.mechanism, Mechanism::Kerberos(_))
+    }
+
     /// Starts one authentication. Only Kerberos heeds the server's principal.
     pub fn begin(&self, server_principal: &str) -> Box<dyn ClientExchange> {
         match &self.mechanism {

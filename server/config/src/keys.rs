@@ -60,6 +60,7 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
          DigestAuthenticationProvider.enabled \
          skipACL DigestAuthenticationProvider.superDigest 4lw.commands.whitelist \
          admin.enableServer admin.serverAddress admin.serverPort admin.commandURL \
+         admin.snapshot.enabled admin.rateLimiterIntervalInMS \
          metricsProvider.className metricsProvider.httpHost metricsProvider.httpPort \
          zabra.layout zabra.profile zabra.io zabra.pin.election zabra.pin.learners \
          zabra.pin.broadcast zabra.pin.log zabra.pin.shards zabra.silenceMs \
@@ -178,8 +179,8 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
         "admin.idleTimeout",
     ),
     (
-        Superseded("see `zabra backup` and `zabra restore`"),
-        "admin.snapshot.enabled admin.restore.enabled admin.rateLimiterIntervalInMS",
+        Superseded("a running server restores nothing; see `zabra restore`"),
+        "admin.restore.enabled",
     ),
     (
         JvmOnly,

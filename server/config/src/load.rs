@@ -284,6 +284,10 @@ fn monitoring(reader: &mut Reader, admin_required: bool) -> MonitoringConfig {
         admin_address: reader.flag("admin.enableServer", true).then_some(admin),
         admin_required,
         admin_command_path: command_path.unwrap_or("/commands".into()),
+        admin_snapshot: (reader.word("admin.snapshot.enabled", &["true", "false"]))
+            .map(|word| word == "true"),
+        admin_snapshot_interval: (reader.millis("admin.rateLimiterIntervalInMS", 0))
+            .unwrap_or(Duration::from_millis(300)),
         metrics_address: (provider == Some(PROMETHEUS_PROVIDER)).then_some(metrics),
     }
 }

@@ -138,6 +138,10 @@ pub struct MonitoringConfig {
     pub admin_required: bool,
     /// `admin.commandURL`, without a trailing slash.
     pub admin_command_path: String,
+    /// `admin.snapshot.enabled`, if it is given.
+    pub admin_snapshot: Option<bool>,
+    /// `admin.rateLimiterIntervalInMS`: the least time between two snapshots on request.
+    pub admin_snapshot_interval: Duration,
     /// The address of the Prometheus provider, if it is on.
     pub metrics_address: Option<Endpoint>,
 }

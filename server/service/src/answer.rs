@@ -112,6 +112,8 @@ impl Service {
             max_reply_bytes: self.ledger.limits.unsent,
         };
         reads.write_frame(request, header.xid, zxid, &mut connection.output);
+        self.namespaces
+            .note_read(request, connection.output.len() - start);
         let latency_us = connection.end_reply(&mut self.ledger, header, arrived_us, start);
         self.ledger.statistics.read_latency_us.record(latency_us);
     }

@@ -15,7 +15,8 @@ pub(crate) fn digest_user(text: &[u8]) -> &[u8] {
     text.split(|&byte| byte == b':').next().unwrap_or_default()
 }
 
-fn digest_id(credential: &[u8]) -> Vec<u8> {
+/// The digest id that a `user:password` credential proves.
+pub fn digest_id(credential: &[u8]) -> Vec<u8> {
     let hash = STANDARD.encode(Sha1::digest(credential));
     [digest_user(credential), b":", hash.as_bytes()].concat()
 }

@@ -63,6 +63,11 @@ impl Connections {
         );
     }
 
+    /// Every slot in use is below this.
+    pub(crate) fn slot_limit(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Connection> {
         self.slots.iter().filter_map(Option::as_deref)
     }

@@ -79,9 +79,13 @@ impl Service {
         let mut frames = &inbound.frames[..];
         for (id, input) in inbound.inputs {
             match input {
-                Input::Opened { peer } => {
+                Input::Opened {
+                    peer,
+                    on_secure_port,
+                } => {
                     let slot = self.connections.slot_of(id);
                     let mut connection = Box::new(Connection::new(id, slot, peer, &self.ledger));
+                    connection.on_secure_port = on_secure_port;
                     self.review_admission(&mut connection);
                     self.connections.put(connection);
                 }
@@ -330,6 +334,7 @@ impl Service {
         if let Some(audit) = &mut self.audit {
             audit.note_submitted(connection, session, request);
         }
+        self.namespaces.note_write(request);
         connection.largest_write = connection.largest_write.max(body.len());
         connection.push_pending(header, Awaits::Entry, BASE_CHARGE + body.len(), &[]);
     }

@@ -15,6 +15,8 @@ mod handshake;
 mod intake;
 mod lease;
 mod ledger;
+mod listing;
+mod namespaces;
 mod owners;
 mod port;
 mod presence;
@@ -29,11 +31,13 @@ mod tickets;
 mod watches;
 mod watching;
 
-pub use authentication::is_super_user;
+pub use authentication::{digest_id, is_super_user};
+pub use listing::{SessionPath, Slice, WatchPlace, WatchTotals};
+pub use namespaces::{MAX_NAMESPACES, Namespace};
 pub use port::{ConnectionId, Inbound, Input, Outbound, Output, Proof, SaslVerdict};
 pub use report::{
     Availability, ConnectionReport, LastReply, SessionDeadline, Statistics, Summary, Traffic,
 };
 pub use service::{Entropy, Service};
 pub use settings::{Authentication, Limits, Settings};
-pub use watches::WatchKind;
+use watches::WatchKind;

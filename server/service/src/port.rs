@@ -20,6 +20,8 @@ pub enum Input {
     Opened {
         /// The client's address.
         peer: SocketAddr,
+        /// Whether it came to the secure client port.
+        on_secure_port: bool,
     },
     /// The client's certificate has been verified. Follows `Opened` directly.
     Certified(Box<Proof>),

@@ -20,9 +20,9 @@ pub struct Statistics {
     /// All connections together.
     pub traffic: Traffic,
     /// The latency of writes alone, in microseconds.
-    pub write_latency_us: zabra_zab::Summary,
+    pub write_latency_us: zabra_zab::Distribution,
     /// The latency of all other requests, in microseconds.
-    pub read_latency_us: zabra_zab::Summary,
+    pub read_latency_us: zabra_zab::Distribution,
     /// The sizes of replies; the sum is their total bytes.
     pub reply_bytes: zabra_zab::Summary,
     /// Bytes of whole frames from clients.
@@ -91,6 +91,8 @@ pub struct LastReply {
 pub struct ConnectionReport {
     /// The client's address.
     pub peer: SocketAddr,
+    /// Whether it came to the secure client port.
+    pub on_secure_port: bool,
     /// Whether its socket is being read.
     pub reading: bool,
     /// Its requests that wait for a reply.

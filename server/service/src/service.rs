@@ -13,15 +13,14 @@ use crate::audit::Audit;
 use crate::connection::State;
 use crate::connections::Connections;
 use crate::ledger::Ledger;
+use crate::namespaces::Namespaces;
 use crate::owners::Owners;
 use crate::presence::Presence;
 use crate::reaper::Reaper;
 use crate::sessions::Sessions;
 use crate::tickets::Tickets;
 use crate::watches::Watches;
-use crate::{
-    ConnectionId, ConnectionReport, Inbound, Settings, Statistics, Summary, Traffic, WatchKind,
-};
+use crate::{ConnectionId, Inbound, Settings, Statistics, Summary, Traffic};
 
 /// Fills a buffer with bytes that clients cannot guess. Session passwords come from it.
 pub type Entropy = Box<dyn FnMut(&mut [u8]) + Send>;
@@ -41,6 +40,7 @@ pub struct Service {
     pub(crate) watches: Watches,
     /// Scratch space for the watchers of one change.
     pub(crate) watchers: Vec<u32>,
+    pub(crate) namespaces: Namespaces,
     pub(crate) sessions: Sessions,
     pub(crate) owners: Owners,
     pub(crate) reaper: Reaper,
@@ -74,6 +74,7 @@ impl Service {
                 limits.all_watches,
             ),
             watchers: Vec::new(),
+            namespaces: Namespaces::new(u64::from_le_bytes(seed)),
             sessions: Sessions::default(),
             owners: Owners::default(),
             reaper: Reaper::default(),
@@ -130,37 +131,10 @@ impl Service {
         }
     }
 
-    /// The connections that have sent a handshake.
-    pub fn connections(&self) -> Vec<ConnectionReport> {
-        let open = self
-            .connections
-            .iter()
-            .filter(|connection| !connection.is_closed());
-        open.map(|connection| ConnectionReport {
-            peer: connection.peer,
-            reading: !connection.paused,
-            outstanding_requests: connection.pending.len(),
-            traffic: connection.traffic,
-            established_ms: connection.established_ms,
-            session: connection.session.map(|id| id.0),
-            timeout: connection.timeout,
-            last_reply: connection.last_reply,
-        })
-        .collect()
-    }
-
-    /// Every watch as its session, kind and path, in no particular order.
-    pub fn watches(&self) -> Vec<(i64, WatchKind, Arc<[u8]>)> {
-        let session = |slot| Some(self.connections.peek(slot)?.session?.0);
-        self.watches
-            .iter()
-            .filter_map(|(slot, kind, path)| Some((session(slot)?, kind, Arc::clone(path))))
-            .collect()
-    }
-
     /// Zeroes the server's counters.
     pub fn reset_statistics(&mut self) {
         self.ledger.statistics = Statistics::default();
+        self.namespaces.retain(|_| false);
     }
 
     /// Zeroes each connection's counters.

@@ -12,7 +12,7 @@ const OVERHEAD_BYTES: usize = 128;
 
 /// How a watch was set, which decides what it is told and how long it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WatchKind {
+pub(crate) enum WatchKind {
     /// By `getData` or `exists`; fires once.
     Data,
     /// By `getChildren`; fires once.
@@ -47,6 +47,8 @@ struct Watcher {
 pub(crate) struct Watches {
     hasher: FixedState,
     tables: [HashTable<Watched>; 4],
+    /// How often each table was full, so that an insertion moved its entries.
+    rebuilds: [u64; 4],
     watchers: Vec<Option<Box<Watcher>>>,
     count: usize,
     bytes: usize,
@@ -59,6 +61,7 @@ impl Watches {
         Watches {
             hasher: FixedState::with_seed(seed),
             tables: Default::default(),
+            rebuilds: [0; 4],
             watchers: Vec::new(),
             count: 0,
             bytes: 0,
@@ -122,7 +125,9 @@ impl Watches {
         {
             return Err(TooManyWatches);
         }
-        let watched = self.tables[kind as usize]
+        let table = &mut self.tables[kind as usize];
+        self.rebuilds[kind as usize] += u64::from(table.len() == table.capacity());
+        let watched = table
             .entry(
                 hash,
                 |watched| *watched.path == *path,
@@ -225,16 +230,31 @@ impl Watches {
         }
     }
 
-    /// Every watch, in no particular order.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, WatchKind, &Arc<[u8]>)> {
-        WatchKind::ALL.into_iter().flat_map(move |kind| {
-            self.tables[kind as usize].iter().flat_map(move |watched| {
-                watched
-                    .slots
-                    .iter()
-                    .map(move |&slot| (slot, kind, &watched.path))
-            })
-        })
+    /// How many buckets the table of a kind has, and how often it has been rebuilt.
+    pub(crate) fn layout(&self, kind: WatchKind) -> (usize, u64) {
+        (
+            self.tables[kind as usize].num_buckets(),
+            self.rebuilds[kind as usize],
+        )
+    }
+
+    /// The watches in one bucket of that table.
+    pub(crate) fn in_bucket(
+        &self,
+        kind: WatchKind,
+        bucket: usize,
+    ) -> impl Iterator<Item = (u32, &Arc<[u8]>)> {
+        let watched = self.tables[kind as usize].get_bucket(bucket).into_iter();
+        watched.flat_map(|it| it.slots.iter().map(|&slot| (slot, &it.path)))
+    }
+
+    pub(crate) fn path_count(&self, kind: WatchKind) -> usize {
+        self.tables[kind as usize].len()
+    }
+
+    pub(crate) fn count_of(&self, slot: u32, kind: WatchKind) -> usize {
+        let watcher = self.watchers.get(slot as usize).and_then(Option::as_ref);
+        watcher.map_or(0, |watcher| watcher.paths[kind as usize].len())
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) struct Configured {
     /// A system property, as ZooKeeper takes it; also read from JVMFLAGS and SERVER_JVMFLAGS
     #[arg(short = 'D', value_name = "NAME=VALUE")]
     properties: Vec<String>,
-    /// The path of zoo.cfg, or: port dataDir [tickTime [maxClientCnxns]]
+    /// The path of zoo.cfg, or `port dataDir [tickTime [maxClientCnxns]]`
     #[arg(value_name = "ZOO_CFG", value_hint = clap::ValueHint::FilePath)]
     arguments: Vec<String>,
 }

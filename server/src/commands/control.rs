@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use serde_json::Value;
 use zabra_config::Endpoint;
 
-use super::znodes::Credential;
+use super::access::Credential;
 use crate::logging::one_line;
 
 const PATIENCE: Duration = Duration::from_secs(20);

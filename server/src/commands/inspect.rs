@@ -1,21 +1,24 @@
 //! `zabra inspect`: verifies a server's files and prints what they hold. It changes nothing.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
 use zabra_config::{Config, Sources};
 use zabra_tree::Tree;
-use zabra_wal::Inspector;
+use zabra_types::Replay;
+use zabra_wal::{Inspector, RealDisk, SnapshotReader};
 use zabra_zab::Zxid;
 
+use super::entries;
 use crate::data;
 use crate::logging::one_line;
 
 #[derive(Args)]
 pub(crate) struct Inspect {
-    /// The server's dataDir
+    /// The server's dataDir, or one snapshot or backup
+    #[arg(value_name = "DATA_DIR_OR_FILE")]
     data_dir: PathBuf,
     /// Its dataLogDir, if that is another directory
     #[arg(long, value_name = "DIRECTORY")]
@@ -23,6 +26,9 @@ pub(crate) struct Inspect {
     /// List every batch in the log
     #[arg(long)]
     batches: bool,
+    /// List every entry that follows the newest snapshot
+    #[arg(long)]
+    entries: bool,
     /// List every znode in the committed state
     #[arg(long)]
     znodes: bool,
@@ -31,6 +37,9 @@ pub(crate) struct Inspect {
 impl Inspect {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let mut config = Config::load(&Sources::default())?;
+        if self.data_dir.is_file() {
+            return self.file(&config, &self.data_dir);
+        }
         config.storage.log_dir = self.log_dir.as_ref().unwrap_or(&self.data_dir).clone();
         config.storage.data_dir = self.data_dir.clone();
         let inspector = data::inspector(&config);
@@ -57,12 +66,41 @@ impl Inspect {
         for generation in segments {
             report(self.segment(&inspector, generation))?;
         }
+        if self.entries {
+            entries::print(&inspector, &config)?;
+        }
         report(self.replay(&inspector, &config))?;
         ensure!(
             damaged == 0,
             "the files are damaged, unless a running server changed them meanwhile"
         );
         Ok(())
+    }
+
+    /// A backup holds the tree alone. A server's snapshot has the engine's state before it.
+    fn file(&self, config: &Config, file: &Path) -> anyhow::Result<()> {
+        let (mut reader, zxid) = SnapshotReader::open_file(&RealDisk, file.to_owned())?;
+        let mut recovery = data::empty_recovery(config)?;
+        recovery.begin_snapshot(zxid);
+        let mut as_snapshot = || {
+            while let Some(chunk) = reader.next_chunk()? {
+                recovery.snapshot_chunk(chunk)?;
+            }
+            anyhow::Ok(recovery.finish_snapshot()?)
+        };
+        let (kind, state) = match as_snapshot() {
+            Ok(()) => ("snapshot", self.state(recovery.machine().tree())?),
+            Err(cause) => {
+                let (tree, _) = data::backup::read(config, file)
+                    .with_context(|| format!("it is no snapshot ({cause}) and no backup"))?;
+                ("backup", self.state(&tree)?)
+            }
+        };
+        let name = file.display();
+        Ok(writeln!(
+            io::stdout(),
+            "{kind:10}{name}: whole, at {zxid}\n{state}"
+        )?)
     }
 
     fn segment(&self, inspector: &Inspector, generation: u64) -> anyhow::Result<String> {
@@ -105,17 +143,23 @@ impl Inspect {
         if let Some(damage) = recovered.damage {
             anyhow::bail!("{damage}");
         }
-        let (epochs, tree) = (recovered.epochs, recovery.machine().tree());
+        let epochs = recovered.epochs;
         Ok(format!(
-            "epochs    accepted {}, current {}{}\nstate     {} znodes, {} sessions, digest {:#018x}\n\
-             tail      {} batches not known to be committed\n{}",
+            "epochs    accepted {}, current {}{}\ntail      {} batches not known to be committed\n{}",
             epochs.accepted,
             epochs.current,
             if epochs.blank { ", blank" } else { "" },
+            recovered.tail.len(),
+            self.state(recovery.machine().tree())?,
+        ))
+    }
+
+    fn state(&self, tree: &Tree) -> io::Result<String> {
+        Ok(format!(
+            "state     {} znodes, {} sessions, digest {:#018x}\n{}",
             tree.counters().nodes,
             tree.counters().sessions,
             tree.digest(),
-            recovered.tail.len(),
             self.walk(tree)?,
         ))
     }

@@ -1,10 +1,12 @@
 //! The command line.
 
+mod access;
 mod check;
 mod configured;
 mod control;
 mod dev;
 mod doctor;
+mod entries;
 mod inspect;
 mod serve;
 mod status;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use zabra_client::{Client, ConnectString, Options, four_letter_word};
+use zabra_client::{Client, ConnectString, Connection, Options};
 use zabra_config::{Endpoint, parse_member};
 use zabra_zab::{ServerId, Zxid};
 
-use super::znodes::Servers;
+use super::access::Servers;
 use crate::logging::one_line;
 use crate::monitor::entries_behind;
 
@@ -37,13 +37,15 @@ impl Status {
             .connect_string
             .parse::<ConnectString>()?
             .servers;
-        if let [only] = &servers[..] {
+        let tls = self.servers.tls()?;
+        // The membership names no secure ports.
+        if let ([only], None) = (&servers[..], &tls) {
             servers = members_known_to(only).unwrap_or(servers);
         }
         let standings: Vec<_> = thread::scope(|scope| {
             let asking: Vec<_> = servers
                 .iter()
-                .map(|server| scope.spawn(|| ask(server)))
+                .map(|server| scope.spawn(|| ask(server, tls.as_ref())))
                 .collect();
             asking
                 .into_iter()
@@ -122,8 +124,10 @@ fn members_known_to(server: &str) -> Option<Vec<String>> {
         .filter(|members| !members.is_empty())
 }
 
-fn ask(server: &str) -> anyhow::Result<Standing> {
-    let answer = four_letter_word(server, "srvr", PATIENCE).context("unreachable")?;
+fn ask(server: &str, tls: Option<&zabra_tls::Context>) -> anyhow::Result<Standing> {
+    let answer = Connection::open_with(server, tls, PATIENCE)
+        .and_then(|it| it.ask("srvr", PATIENCE))
+        .context("unreachable")?;
     let field = |name: &str| {
         answer
             .lines()

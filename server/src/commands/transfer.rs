@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use zabra_config::Config;
-use zabra_zab::ServerId;
+use zabra_zab::{Membership, ServerId};
 
 use super::configured::Configured;
 use crate::data::{self, Stored, backup, describe, import};
@@ -84,9 +84,10 @@ impl TransferCommand {
 
 fn back_up(config: &Config, file: &Path) -> anyhow::Result<String> {
     ensure!(!file.exists(), "{} exists already", file.display());
-    let stored = Stored::of_any_server(config)?;
-    let (tree, zxid) = (stored.tree(), stored.credentials.last);
-    backup::write(tree, zxid, file).with_context(|| format!("cannot write {}", file.display()))?;
+    let mut stored = Stored::of_any_server(config)?;
+    let (snapshot, tree, zxid) = (stored.snapshot(), stored.tree(), stored.credentials.last);
+    backup::write(snapshot, zxid, file)
+        .with_context(|| format!("cannot write {}", file.display()))?;
     let epoch = stored.credentials.epoch;
     Ok(format!("saved {}, in epoch {epoch}", describe(tree, zxid)))
 }
@@ -111,13 +112,7 @@ impl Export {
         for peer in &self.peers {
             servers.push(peer_config(config, peer)?);
         }
-        let membership = &config.engine.membership;
-        let is_given = |id| servers.iter().any(|server| server.engine.id == id);
-        ensure!(
-            self.without_quorum || membership.is_quorum(is_given),
-            "these servers are no quorum, so another may hold acknowledged writes that they lack; \
-             name copies of more voters' directories with --peer"
-        );
+        self.check_quorum(&servers, &config.engine.membership)?;
         let locks = servers.iter().map(data::open_store);
         let _locks = locks.collect::<Result<Vec<_>, _>>()?;
         let mut best: Option<Stored> = None;
@@ -130,10 +125,22 @@ impl Export {
             }
         }
         let best = best.expect("this server is among them");
+        // This server's files may be older than the last change of membership.
+        self.check_quorum(&servers, best.membership())?;
         let (tree, zxid) = (best.tree(), best.credentials.last);
         let file = zabra_migrate::export(tree, zxid, &self.to)?;
         let state = describe(tree, zxid);
         Ok(format!("exported {state} to {}", file.display()))
+    }
+
+    fn check_quorum(&self, servers: &[Config], membership: &Membership) -> anyhow::Result<()> {
+        let is_given = |id| servers.iter().any(|server| server.engine.id == id);
+        ensure!(
+            self.without_quorum || membership.is_quorum(is_given),
+            "these servers are no quorum, so another may hold acknowledged writes that they lack; \
+             name copies of more voters' directories with --peer"
+        );
+        Ok(())
     }
 }
 

@@ -10,34 +10,10 @@ use clap::{Args, Subcommand};
 use zabra_client::{ANY_VERSION, Client, Options};
 use zabra_jute::{AddWatchMode, CreateMode, ErrorCode, EventType, Stat};
 
+use super::access::{Login, Servers};
 use crate::logging::one_line;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
-
-#[derive(Args)]
-pub(crate) struct Servers {
-    /// The servers, as host:port[,host:port...][/chroot]
-    #[arg(
-        short = 's',
-        long = "server",
-        value_name = "SERVERS",
-        env = "ZABRA_SERVER",
-        default_value = "127.0.0.1:2181"
-    )]
-    pub(super) connect_string: String,
-}
-
-#[derive(Args)]
-pub(crate) struct Credential {
-    /// A digest identity. Unlike the option, the variable does not show in process listings
-    #[arg(
-        long,
-        value_name = "USER:PASSWORD",
-        env = "ZABRA_AUTH",
-        hide_env_values = true
-    )]
-    pub(super) auth: Option<String>,
-}
 
 #[derive(Args)]
 pub(crate) struct Target {
@@ -46,7 +22,7 @@ pub(crate) struct Target {
     #[command(flatten)]
     servers: Servers,
     #[command(flatten)]
-    credential: Credential,
+    login: Login,
 }
 
 #[derive(Subcommand)]
@@ -197,12 +173,10 @@ impl Target {
             connect_timeout: CONNECT_LIMIT,
             ..Options::default()
         };
-        let mut client = Client::connect_with(&self.servers.connect_string, &options)?;
-        if let Some(credential) = &self.credential.auth {
-            client
-                .add_auth("digest", credential.as_bytes())
-                .context("cannot authenticate")?;
-        }
+        let mut client = self.servers.connect(&options)?;
+        self.login
+            .prove(&mut client)
+            .context("cannot authenticate")?;
         // Without this a command could miss what the one before it wrote through another server.
         let outcome = client
             .sync()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use zabra_config::Config;
-use zabra_tree::{Builder, Session, Tree};
+use zabra_tree::{Session, Snapshot, Tree};
 use zabra_tuning::Host;
 use zabra_types::{Archive, EpochRecord};
 use zabra_wal::{Inspector, Options, RealDisk, SnapshotReader, Store};
@@ -21,16 +21,17 @@ const EPOCHS_SKIPPED: u32 = 1 << 16;
 /// Clients hold zxids as signed numbers, and the new ensemble needs epochs of its own.
 const LAST_RESTORED_EPOCH: u32 = i32::MAX as u32 - EPOCHS_SKIPPED;
 
-/// Writes `tree` to a file that only its owner can read. It appears whole or not at all.
-pub(crate) fn write(tree: &Tree, zxid: Zxid, file: &Path) -> anyhow::Result<()> {
+/// Writes `state` to a file that only its owner can read. It appears whole or not at all.
+pub(crate) fn write(mut state: Snapshot, zxid: Zxid, file: &Path) -> anyhow::Result<()> {
+    state.edit_sessions(cut_off)?;
     let file = std::path::absolute(file)?;
     let directory = file.parent().context("it is not a file's name")?;
     let workplace = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o700))
         .tempdir_in(directory)?;
     let options = Options::new(workplace.path(), workplace.path());
-    Store::open(Arc::new(RealDisk), options.clone())?
-        .write_snapshot(zxid, &mut with_sessions_cut_off(tree)?.snapshot())?;
+    Store::open(Arc::new(RealDisk), options.clone())?.write_snapshot(zxid, &mut state)?;
+    drop(state);
     let written = Inspector::new(Arc::new(RealDisk), &options).read_snapshot(zxid)?;
     let unfinished = written.path().to_owned();
     written.verify()?;
@@ -41,23 +42,13 @@ pub(crate) fn write(tree: &Tree, zxid: Zxid, file: &Path) -> anyhow::Result<()> 
 
 /// A client that resumed its session in an older state could trust a lock that is not there. With
 /// new passwords the sessions can only expire, and hold their locks until their clients know it.
-fn with_sessions_cut_off(tree: &Tree) -> anyhow::Result<Tree> {
-    let mut builder = Builder::new(*tree.options(), tree.counters().nodes as usize);
-    for session in tree.sessions() {
-        let mut session = Session {
-            owner: Origin::default(),
-            ..*session
-        };
-        getrandom::fill(&mut session.password)?;
-        builder.add_session(session);
-    }
-    tree.walk(|path, node| {
-        builder.add_node(path, node.data(), node.stored_stat(), node.acl().encoded())
-    })?;
-    Ok(builder.finish()?)
+fn cut_off(session: &mut Session) -> Result<(), getrandom::Error> {
+    session.owner = Origin::default();
+    getrandom::fill(&mut session.password)
 }
 
-fn read(config: &Config, file: &Path) -> anyhow::Result<(Tree, Zxid)> {
+/// The tree in a backup, and its zxid.
+pub(crate) fn read(config: &Config, file: &Path) -> anyhow::Result<(Tree, Zxid)> {
     let (mut reader, zxid) = SnapshotReader::open_file(&RealDisk, file.to_owned())?;
     let mut tree = Tree::new(tree_options(config, &Host::detect(), getrandom::u64()?));
     let mut restore = tree.begin_restore();

@@ -3,10 +3,10 @@
 use anyhow::{bail, ensure};
 use zabra_config::Config;
 use zabra_service::Service;
-use zabra_tree::Tree;
+use zabra_tree::{Snapshot, Tree};
 use zabra_tuning::Host;
 use zabra_types::Replay;
-use zabra_zab::{Credentials, Epoch, Recovery};
+use zabra_zab::{Credentials, Epoch, Membership, Recovery, StateMachine};
 
 use super::inspector;
 use crate::serve::settings::service_settings;
@@ -77,6 +77,14 @@ impl Stored {
             credentials,
             damage: recovered.damage,
         })
+    }
+
+    pub(crate) fn membership(&self) -> &Membership {
+        self.recovery.membership()
+    }
+
+    pub(crate) fn snapshot(&mut self) -> Snapshot {
+        self.recovery.machine_mut().snapshot()
     }
 
     pub(crate) fn tree(&self) -> &Tree {

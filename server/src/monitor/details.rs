@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use zabra_jute::{OpCode, perms};
-use zabra_service::{ConnectionReport, WatchKind};
+use zabra_service::{ConnectionReport, Service, SessionPath, Slice, WatchTotals};
 use zabra_tree::{Identities, Tree};
 
 use super::Monitor;
@@ -21,16 +21,41 @@ pub(super) struct Sessions {
     pub(super) ephemerals: SessionPaths,
 }
 
-/// How many connections watch how many paths, with how many watches.
-pub(super) struct WatchTotals {
-    pub(super) connections: usize,
-    pub(super) paths: usize,
-    pub(super) watches: usize,
-}
-
 impl Monitor {
+    /// Collects a listing, a slice in each turn of the loop.
+    fn gather<T: Send + 'static, P: Default + Send + 'static>(
+        &self,
+        slice: impl FnOnce(&Service, P) -> Slice<T, P> + Clone + Send + 'static,
+    ) -> Option<Vec<T>> {
+        let (mut all, mut next) = (Vec::new(), Some(P::default()));
+        while let Some(place) = next {
+            let slice = slice.clone();
+            let items;
+            (items, next) = self
+                .server
+                .query(move |node| slice(node.machine(), place))?;
+            all.extend(items);
+        }
+        Some(all)
+    }
+
+    /// The sessions and paths of a listing that `asker` may see.
+    fn gather_visible<P: Default + Send + 'static>(
+        &self,
+        asker: &Identities,
+        slice: fn(&Service, P) -> Slice<SessionPath, P>,
+    ) -> Option<impl Iterator<Item = (i64, String)> + use<P>> {
+        let asker = asker.clone();
+        let items = self.gather(move |service, place| {
+            let (mut items, next) = slice(service, place);
+            items.retain(|(_, path)| is_visible(service.tree(), path, &asker));
+            (items, next)
+        })?;
+        Some(items.into_iter().map(|(id, path)| (id, text(&path))))
+    }
+
     pub(super) fn connections(&self) -> Option<Vec<ConnectionReport>> {
-        self.server.query(|node| node.machine().connections())
+        self.gather(Service::connections_from)
     }
 
     pub(super) fn digests(&self) -> Option<Vec<(zabra_zab::Zxid, u64)>> {
@@ -38,6 +63,10 @@ impl Monitor {
     }
 
     pub(super) fn reset_statistics(&self) -> Option<()> {
+        let mut earlier = self.earlier.lock();
+        earlier
+            .iter_mut()
+            .for_each(|it| it.service.statistics = Default::default());
         self.server
             .query(|node| node.machine_mut().reset_statistics())
     }
@@ -48,62 +77,27 @@ impl Monitor {
     }
 
     pub(super) fn watch_totals(&self) -> Option<WatchTotals> {
-        let mut watches = self.server.query(|node| node.machine().watches())?;
-        watches.retain(|(_, kind, _)| is_reported(*kind));
-        Some(WatchTotals {
-            connections: watches
-                .iter()
-                .map(|watch| watch.0)
-                .collect::<BTreeSet<_>>()
-                .len(),
-            paths: watches
-                .iter()
-                .map(|watch| &watch.2)
-                .collect::<BTreeSet<_>>()
-                .len(),
-            watches: watches.len(),
-        })
+        self.server.query(|node| node.machine().watch_totals())
     }
 
     pub(super) fn watches_by_session(&self, asker: &Identities) -> Option<SessionPaths> {
-        let asker = asker.clone();
-        let watches = self.server.query(move |node| {
-            let mut watches = node.machine().watches();
-            let tree = node.machine().tree();
-            watches.retain(|(_, kind, path)| is_reported(*kind) && is_visible(tree, path, &asker));
-            watches
-        })?;
-        Some(group(
-            watches
-                .iter()
-                .map(|(session, _, path)| (*session, text(path))),
-        ))
+        Some(group(self.gather_visible(asker, Service::watches_from)?))
     }
 
     pub(super) fn watches_by_path(
         &self,
         asker: &Identities,
     ) -> Option<BTreeMap<String, BTreeSet<i64>>> {
-        let by_session = self.watches_by_session(asker)?.into_iter();
-        Some(group(by_session.flat_map(|(session, paths)| {
-            paths.into_iter().map(move |path| (path, session))
-        })))
+        let watches = self.gather_visible(asker, Service::watches_from)?;
+        Some(group(watches.map(|(session, path)| (path, session))))
     }
 
     pub(super) fn sessions(&self, asker: &Identities) -> Option<Sessions> {
-        let asker = asker.clone();
-        let (timeouts, deadlines, ephemerals) = self.server.query(move |node| {
-            let tree = node.machine().tree();
-            let (mut timeouts, mut ephemerals) = (Vec::new(), Vec::new());
-            for session in tree.sessions() {
-                timeouts.push((session.id.0, session.timeout_ms));
-                tree.ephemerals(session.id, |path| {
-                    if is_visible(tree, path, &asker) {
-                        ephemerals.push((session.id.0, text(path)));
-                    }
-                });
-            }
-            (timeouts, node.machine().session_deadlines(), ephemerals)
+        let ephemerals = self.gather_visible(asker, Service::ephemerals_from)?;
+        let (timeouts, deadlines) = self.server.query(|node| {
+            let sessions = node.machine().tree().sessions();
+            let timeouts: Vec<_> = sessions.map(|it| (it.id.0, it.timeout_ms)).collect();
+            (timeouts, node.machine().session_deadlines())
         })?;
         let millis = |duration: Duration| duration.as_millis() as i64;
         let (now, tick) = (zabra_engine::now().wall_ms, millis(self.config.tick));
@@ -120,20 +114,15 @@ impl Monitor {
     }
 }
 
-/// ZooKeeper's reports leave out one-shot child watches.
-fn is_reported(kind: WatchKind) -> bool {
-    kind != WatchKind::Child
-}
-
 /// Whether `asker` may read the node, if it exists, and list the nearest node above it.
-fn is_visible(tree: &Tree, path: &[u8], asker: &Identities) -> bool {
+pub(super) fn is_visible(tree: &Tree, path: &[u8], asker: &Identities) -> bool {
     let slashes = (0..path.len()).rev().filter(|&at| path[at] == b'/');
     let above = slashes.into_iter().find_map(|at| tree.node(&path[..at]));
     let mut nodes = tree.node(path).into_iter().chain(above);
     nodes.all(|node| tree.permits(node.acl(), perms::READ, asker))
 }
 
-fn text(path: &[u8]) -> String {
+pub(super) fn text(path: &[u8]) -> String {
     String::from_utf8_lossy(path).into_owned()
 }
 

@@ -100,7 +100,7 @@ pub(super) fn environment() -> Vec<(&'static str, String)> {
         "java.compiler",
     ];
     let mut facts = vec![
-        ("zookeeper.version", VERSION.into()),
+        ("zookeeper.version", VERSION.clone()),
         (
             "host.name",
             system.nodename().to_string_lossy().into_owned(),

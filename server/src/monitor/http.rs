@@ -1,5 +1,6 @@
 //! A small HTTP server: one request per connection, within limits on time, size and threads.
 
+use std::fmt::Display;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Weak};
@@ -16,8 +17,9 @@ const MAX_CONNECTIONS: usize = 64;
 const MAX_CONNECTIONS_PER_ADDRESS: usize = 16;
 const MAX_HEAD_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 64;
-/// The time for a whole request to arrive, and again for the whole response to leave.
+/// The time for a whole request to arrive, and again for each piece of the response to leave.
 const TRANSFER_LIMIT: Duration = Duration::from_secs(5);
+const PIECE_BYTES: u64 = 256 << 10;
 /// The pause after a failed accept, which usually means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -26,6 +28,8 @@ pub(super) type Responder = fn(&Monitor, &Request) -> Response;
 /// The head of a request. No command takes a body.
 pub(super) struct Request {
     pub(super) peer: IpAddr,
+    /// The subject of the certificate that the asker showed.
+    pub(super) certificate: Option<String>,
     pub(super) method: String,
     pub(super) path: String,
     query: String,
@@ -58,6 +62,7 @@ impl Request {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         Ok(Some(Request {
             peer,
+            certificate: None,
             method: head.method.unwrap_or_default().into(),
             path: path.into(),
             query: query.into(),
@@ -71,36 +76,78 @@ impl Request {
 }
 
 pub(super) struct Response {
-    pub(super) status: u16,
-    pub(super) content_type: &'static str,
-    pub(super) body: String,
+    status: u16,
+    /// Whole lines.
+    headers: String,
+    body: Box<dyn Read>,
 }
 
 impl Response {
-    pub(super) fn text(status: u16, message: &str) -> Response {
+    pub(super) fn new(status: u16, content_type: &str, body: String) -> Response {
+        Response::streaming(
+            status,
+            content_type,
+            body.len() as u64,
+            io::Cursor::new(body),
+        )
+    }
+
+    pub(super) fn streaming(
+        status: u16,
+        content_type: &str,
+        length: u64,
+        body: impl Read + 'static,
+    ) -> Response {
         Response {
             status,
-            content_type: "text/plain; charset=utf-8",
-            body: format!("{message}\n"),
+            headers: format!("Content-Type: {content_type}\r\nContent-Length: {length}\r\n"),
+            body: Box::new(body),
         }
     }
 
-    fn write_to(&self, stream: &mut impl Write, with_body: bool) -> io::Result<()> {
+    pub(super) fn text(status: u16, message: &str) -> Response {
+        Response::new(status, "text/plain; charset=utf-8", format!("{message}\n"))
+    }
+
+    pub(super) fn with_header(mut self, name: &str, value: impl Display) -> Response {
+        self.headers += &format!("{name}: {value}\r\n");
+        self
+    }
+
+    fn without_body(self) -> Response {
+        let body = Box::new(io::empty());
+        Response { body, ..self }
+    }
+
+    /// Each piece has a deadline of its own, set on the `socket` under the stream.
+    fn write_to<S: Write>(
+        self,
+        stream: &mut S,
+        socket: impl Fn(&mut S) -> &mut TimedSocket,
+    ) -> io::Result<()> {
         let Response {
             status,
-            content_type,
+            headers,
             body,
         } = self;
-        let reason = if *status == 200 { "OK" } else { "Error" };
+        let reason = if status == 200 { "OK" } else { "Error" };
         let head = format!(
-            "HTTP/1.1 {status} {reason}\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\
+            "HTTP/1.1 {status} {reason}\r\n{headers}\
              Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nX-Frame-Options: DENY\r\n\
-             Connection: close\r\n\r\n",
-            body.len()
+             Connection: close\r\n\r\n"
         );
-        stream.write_all((head + if with_body { body } else { "" }).as_bytes())?;
-        stream.flush()
+        let mut rest = head.as_bytes().chain(body);
+        loop {
+            socket(stream).set_deadline(deadline());
+            if io::copy(&mut rest.by_ref().take(PIECE_BYTES), stream)? == 0 {
+                return stream.flush();
+            }
+        }
     }
+}
+
+fn deadline() -> Instant {
+    Instant::now() + TRANSFER_LIMIT
 }
 
 /// Answers requests at `address` until the process ends.
@@ -147,25 +194,21 @@ fn serve(
     tls: Option<&Tls>,
     respond: impl FnOnce(&Request) -> Response,
 ) -> io::Result<()> {
-    let deadline = || Instant::now() + TRANSFER_LIMIT;
     let mut socket = TimedSocket::new(stream, deadline())?;
     let peer = socket.peer()?;
     match tls {
         Some(tls) if zabra_tls::starts_handshake(socket.peek()?) => {
-            let mut secure = zabra_tls::Stream::open(tls.context.accept()?, &mut socket)?;
-            let (response, with_body) = answer(&mut secure, peer, respond)?;
-            secure.socket_mut().set_deadline(deadline());
-            response.write_to(&mut secure, with_body)?;
+            let mut secure = zabra_tls::Stream::open(tls.context.accept()?, socket)?;
+            let certificate = secure.session().peer_subject();
+            let response = answer(&mut secure, peer, certificate, respond)?;
+            response.write_to(&mut secure, zabra_tls::Stream::socket_mut)?;
             secure.finish()?;
+            socket = secure.into_parts().1;
         }
         Some(tls) if !tls.accepts_plain => {
-            Response::text(400, "This port needs HTTPS").write_to(&mut socket, true)?
+            Response::text(400, "This port needs HTTPS").write_to(&mut socket, |it| it)?
         }
-        _ => {
-            let (response, with_body) = answer(&mut socket, peer, respond)?;
-            socket.set_deadline(deadline());
-            response.write_to(&mut socket, with_body)?;
-        }
+        _ => answer(&mut socket, peer, None, respond)?.write_to(&mut socket, |it| it)?,
     }
     // Closing with input unread would reset the connection, and could lose the response.
     let stream = socket.into_stream();
@@ -174,21 +217,24 @@ fn serve(
     io::copy(&mut rest, &mut io::sink()).map(drop)
 }
 
-/// Reads a request. Returns its response, and whether that is to have its body.
+/// Reads a request, and returns its response.
 fn answer(
     stream: &mut impl Read,
     peer: IpAddr,
+    certificate: Option<String>,
     respond: impl FnOnce(&Request) -> Response,
-) -> io::Result<(Response, bool)> {
-    Ok(match read_request(stream, peer)? {
-        Ok(request) if ["GET", "HEAD", "POST"].contains(&request.method.as_str()) => {
-            (respond(&request), request.method != "HEAD")
-        }
-        Ok(_) => (
-            Response::text(405, "Only GET, HEAD and POST are supported"),
-            true,
-        ),
-        Err(refusal) => (refusal, true),
+) -> io::Result<Response> {
+    let request = match read_request(stream, peer)? {
+        Ok(request) => Request {
+            certificate,
+            ..request
+        },
+        Err(refusal) => return Ok(refusal),
+    };
+    Ok(match request.method.as_str() {
+        "GET" | "POST" => respond(&request),
+        "HEAD" => respond(&request).without_body(),
+        _ => Response::text(405, "Only GET, HEAD and POST are supported"),
     })
 }
 

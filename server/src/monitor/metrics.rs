@@ -3,10 +3,11 @@
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
-use zabra_zab::{Summary, SyncMode};
+use zabra_tree::Identities;
+use zabra_zab::{Distribution, Summary, SyncMode};
 
-use super::facts;
 use super::sample::{Sample, VERSION, latency_ms, mean, sizes};
+use super::{Monitor, facts, namespaces};
 
 const MICROS_PER_MILLI: u64 = 1000;
 
@@ -21,8 +22,9 @@ pub(super) struct Metric {
 pub(super) enum Reading {
     Gauge(Value),
     Counter(Value),
-    /// A series, and how many of its units make one reported unit.
-    Summary(Summary, u64),
+    Summary(Summary),
+    /// Microseconds, and how many of them make one reported unit.
+    Durations(Distribution, u64),
 }
 
 #[derive(Default)]
@@ -46,11 +48,7 @@ impl Table {
     }
 
     fn summary(&mut self, name: &'static str, series: Summary) {
-        self.add(name, None, Reading::Summary(series, 1));
-    }
-
-    fn millis(&mut self, name: &'static str, micros: Summary) {
-        self.add(name, None, Reading::Summary(micros, MICROS_PER_MILLI));
+        self.add(name, None, Reading::Summary(series));
     }
 
     fn sizes(&mut self, names: [&'static str; 3], bytes: Summary) {
@@ -60,8 +58,13 @@ impl Table {
     }
 }
 
-/// ZooKeeper's metrics under its names, and ours under `zabra_`.
-pub(super) fn collect(sample: &Sample) -> Vec<Metric> {
+/// ZooKeeper's metrics under its names, and ours under `zabra_`. Namespaces are paths, so they are
+/// left out unless there is an `asker` who may see them.
+pub(super) fn collect(
+    monitor: &Monitor,
+    sample: &Sample,
+    asker: Option<Identities>,
+) -> Option<Vec<Metric>> {
     let mut table = Table::default();
     for section in [clients, znodes, replication, storage, process] {
         section(&mut table, sample);
@@ -69,13 +72,41 @@ pub(super) fn collect(sample: &Sample) -> Vec<Metric> {
     if sample.is_leader() {
         leadership(&mut table, sample);
     }
-    table.0
+    for (name, series, unit) in durations(sample) {
+        table.add(name, None, Reading::Durations(series.clone(), unit));
+    }
+    if let Some(asker) = asker {
+        table.0.extend(namespaces::metrics(monitor, asker)?);
+    }
+    Some(table.0)
+}
+
+/// The series that have percentiles, each with its name and the microseconds in its unit.
+pub(super) fn durations(
+    sample: &Sample,
+) -> impl Iterator<Item = (&'static str, &Distribution, u64)> {
+    let (statistics, counters) = (&sample.service.statistics, &sample.report.counters);
+    let in_millis = [
+        ("readlatency", &statistics.read_latency_us),
+        ("updatelatency", &statistics.write_latency_us),
+        ("quorum_ack_latency", &counters.commit_micros),
+        ("proposal_latency", &counters.arrival_micros),
+        ("propagation_latency", &counters.propagation_micros),
+        ("election_time", &counters.election_micros),
+        ("follower_sync_time", &counters.sync_micros),
+        ("unavailable_time", &counters.unavailable_micros),
+        ("snapshottime", &counters.snapshot_micros),
+        ("fsynctime", &sample.engine.flush_micros),
+    ];
+    (in_millis.into_iter())
+        .map(|(name, series)| (name, series, MICROS_PER_MILLI))
+        .chain([("zabra_flush_micros", &sample.engine.flush_micros, 1)])
 }
 
 /// The metrics as `mntr` names them, without its prefix.
-pub(super) fn flattened(sample: &Sample) -> Vec<(String, Value)> {
+pub(super) fn flattened(sample: &Sample, metrics: Vec<Metric>) -> Vec<(String, Value)> {
     let mut pairs = vec![
-        ("version".into(), VERSION.into()),
+        ("version".into(), VERSION.as_str().into()),
         ("server_state".into(), sample.mode().into()),
     ];
     if !sample.standalone {
@@ -85,20 +116,34 @@ pub(super) fn flattened(sample: &Sample) -> Vec<(String, Value)> {
             format!("{role} - {}", sample.phase()).into(),
         ));
     }
-    for Metric { name, key, reading } in collect(sample) {
+    for Metric { name, key, reading } in metrics {
         let name = key.map_or(name.into(), |key| format!("{key}_{name}"));
         match reading {
             Reading::Gauge(value) | Reading::Counter(value) => pairs.push((name, value)),
-            Reading::Summary(series, unit) => pairs.extend([
-                (format!("avg_{name}"), json!(mean(series, unit))),
-                (format!("min_{name}"), json!(series.min / unit)),
-                (format!("max_{name}"), json!(series.max / unit)),
-                (format!("cnt_{name}"), json!(series.count)),
-                (format!("sum_{name}"), json!(series.sum / unit)),
-            ]),
+            Reading::Summary(series) => pairs.extend(summary_pairs(&name, series, 1)),
+            Reading::Durations(series, unit) => {
+                pairs.extend(summary_pairs(&name, series.summary(), unit));
+                let values = series.quantiles([0.5, 0.95, 0.99, 0.999], None);
+                for (prefix, value) in ["p50", "p95", "p99", "p999"]
+                    .into_iter()
+                    .zip(values.unwrap_or_default())
+                {
+                    pairs.push((format!("{prefix}_{name}"), json!(value / unit)));
+                }
+            }
         }
     }
     pairs
+}
+
+fn summary_pairs(name: &str, series: Summary, unit: u64) -> [(String, Value); 5] {
+    [
+        (format!("avg_{name}"), json!(mean(series, unit))),
+        (format!("min_{name}"), json!(series.min / unit)),
+        (format!("max_{name}"), json!(series.max / unit)),
+        (format!("cnt_{name}"), json!(series.count)),
+        (format!("sum_{name}"), json!(series.sum / unit)),
+    ]
 }
 
 fn clients(table: &mut Table, sample: &Sample) {
@@ -107,8 +152,6 @@ fn clients(table: &mut Table, sample: &Sample) {
     table.gauge("avg_latency", mean);
     table.gauge("min_latency", min);
     table.gauge("max_latency", max);
-    table.millis("readlatency", statistics.read_latency_us);
-    table.millis("updatelatency", statistics.write_latency_us);
     table.gauge("packets_received", statistics.traffic.packets_received);
     table.gauge("packets_sent", statistics.traffic.packets_sent);
     table.gauge("num_alive_connections", sample.connections);
@@ -172,14 +215,17 @@ fn replication(table: &mut Table, sample: &Sample) {
     );
     table.counter("snap_count", counters.syncs_served(Snap));
     table.counter("digest_mismatches_count", counters.digest_mismatches);
-    table.millis("election_time", counters.election_micros);
-    table.millis("follower_sync_time", counters.sync_micros);
-    table.millis("unavailable_time", counters.unavailable_micros);
-    table.millis("quorum_ack_latency", counters.commit_micros);
     table.gauge("zabra_serving", u8::from(sample.is_serving()));
     table.gauge("zabra_epoch", report.status.epoch.0);
     table.gauge("zabra_zxid_counter", report.status.applied.counter());
     table.gauge("zabra_queue_depth", sample.engine.queue_depth);
+    table.gauge("zabra_log_queue_depth", sample.engine.log_queue_depth);
+    table.gauge(
+        "zabra_learner_queue_depth",
+        sample.engine.learner_queue_depth,
+    );
+    table.gauge("zabra_shard_queue_depth", sample.shard_queue_depth);
+    table.gauge("zabra_service_queue_depth", sample.service_queue_depth);
     table.gauge("zabra_uncommitted_batches", report.uncommitted_batches);
     table.summary("zabra_batch_entries", counters.proposed_entries);
     table.summary("zabra_batch_bytes", sample.proposal_bytes());
@@ -230,9 +276,6 @@ fn leadership(table: &mut Table, sample: &Sample) {
 }
 
 fn storage(table: &mut Table, sample: &Sample) {
-    table.millis("fsynctime", sample.engine.flush_micros);
-    table.millis("snapshottime", sample.report.counters.snapshot_micros);
-    table.summary("zabra_flush_micros", sample.engine.flush_micros);
     table.summary("zabra_flush_bytes", sample.engine.flush_bytes);
     table.gauge("zabra_unflushed_bytes", sample.report.unflushed_bytes);
     table.gauge("zabra_log_bytes", sample.disk.log_bytes);

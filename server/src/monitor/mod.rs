@@ -5,11 +5,13 @@ mod details;
 mod facts;
 mod http;
 mod metrics;
+mod namespaces;
 mod prometheus;
 mod sample;
 mod words;
 
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -17,6 +19,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use tracing::{info, warn};
 use zabra_config::Config;
 use zabra_tree::Identities;
@@ -32,7 +35,9 @@ const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requ
 /// The trace mask that ZooKeeper starts with.
 const INITIAL_TRACE_MASK: i64 = 306;
 
-const SEQUENCE_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
+/// Prometheus's quantiles reach back to the oldest of these: about two minutes.
+const SAMPLES_KEPT: usize = 13;
 const SEQUENCE_WARNING_PERCENT: i64 = 75;
 
 /// Answers operators' questions. Its calls block, so they are not for use on a loop.
@@ -42,6 +47,10 @@ pub(crate) struct Monitor {
     started: Instant,
     /// Kept for tools that set and read it. `zabra.logLevel` decides what is logged.
     trace_mask: AtomicI64,
+    /// The last few samples, oldest first.
+    earlier: Mutex<VecDeque<Sample>>,
+    /// When the admin port last began a snapshot. It is held until that is written.
+    last_snapshot: Mutex<Option<Instant>>,
 }
 
 impl Monitor {
@@ -52,6 +61,8 @@ impl Monitor {
             server,
             started: Instant::now(),
             trace_mask: INITIAL_TRACE_MASK.into(),
+            earlier: Mutex::default(),
+            last_snapshot: Mutex::default(),
         });
         let settings = &monitor.config.monitoring;
         let ports = [
@@ -79,7 +90,7 @@ impl Monitor {
             }
         }
         let watched = Arc::clone(&monitor);
-        zabra_tuning::spawn_background("monitor", move || watched.watch_sequence_counters())?;
+        zabra_tuning::spawn_background("monitor", move || watched.keep_watch())?;
         Ok(monitor)
     }
 
@@ -97,22 +108,36 @@ impl Monitor {
         )
     }
 
-    /// Warns once for each further percent that the highest sequence counter uses up.
-    fn watch_sequence_counters(&self) {
+    /// Does what is due now and then, until the server stops.
+    fn keep_watch(&self) -> Option<()> {
         let mut threshold = SEQUENCE_WARNING_PERCENT;
-        while let Some(sample) = Sample::take(self) {
-            let percent =
-                i64::from(sample.tree.highest_sequence_counter) * 100 / i64::from(i32::MAX);
-            if percent >= threshold {
-                warn!(
-                    "a znode has used {percent}% of its sequence numbers, and sequential creates under \
-                     it fail at 100%; `zabra inspect` names it, and recreating it resets the counter"
-                );
+        loop {
+            let mut earlier = self.earlier.lock();
+            let sample = Sample::take(self)?;
+            threshold = warn_of_sequence_counter(&sample, threshold);
+            if earlier.len() == SAMPLES_KEPT {
+                earlier.pop_front();
             }
-            threshold = SEQUENCE_WARNING_PERCENT.max(percent + 1);
-            thread::sleep(SEQUENCE_CHECK_INTERVAL);
+            earlier.push_back(sample);
+            drop(earlier);
+            thread::sleep(SAMPLE_INTERVAL);
+            self.server
+                .query(|node| node.machine_mut().forget_absent_namespaces())?;
         }
     }
+}
+
+/// Warns once for each further percent that the highest sequence counter uses up. Returns the
+/// percentage at which to warn next.
+fn warn_of_sequence_counter(sample: &Sample, threshold: i64) -> i64 {
+    let percent = i64::from(sample.tree.highest_sequence_counter) * 100 / i64::from(i32::MAX);
+    if percent >= threshold {
+        warn!(
+            "a znode has used {percent}% of its sequence numbers, and sequential creates under \
+             it fail at 100%; `zabra inspect` names it, and recreating it resets the counter"
+        );
+    }
+    SEQUENCE_WARNING_PERCENT.max(percent + 1)
 }
 
 /// How many entries lie between two positions. Those of earlier epochs cannot be counted.

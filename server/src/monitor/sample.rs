@@ -1,19 +1,24 @@
 //! The server's counters at one moment.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use zabra_service::Availability;
 use zabra_zab::{LearnerReport, Phase, Report, Role, Summary};
 
 use super::Monitor;
 
-/// The release of ZooKeeper whose behaviour clients can expect, then our own. Parsers expect a
-/// build date; a fixed one keeps builds reproducible.
-pub(super) const VERSION: &str = concat!(
-    "3.9.5-zabra-",
-    env!("CARGO_PKG_VERSION"),
-    ", built on 1970-01-01 00:00 UTC"
-);
+/// The release of ZooKeeper whose behaviour clients can expect, then our own and its build date.
+pub(super) static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let seconds = env!("BUILD_SECONDS").parse().ok();
+    let built = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
+    format!(
+        "3.9.5-zabra-{}, built on {} UTC",
+        env!("CARGO_PKG_VERSION"),
+        built.unwrap_or_default().strftime("%Y-%m-%d %H:%M")
+    )
+});
 
 /// Everything that is cheap to ask of the broadcast stage.
 pub(super) struct Sample {
@@ -23,6 +28,8 @@ pub(super) struct Sample {
     pub(super) engine: zabra_engine::Metrics,
     pub(super) disk: zabra_wal::Usage,
     pub(super) connections: usize,
+    pub(super) shard_queue_depth: usize,
+    pub(super) service_queue_depth: usize,
     pub(super) uptime: Duration,
     pub(super) standalone: bool,
 }
@@ -44,6 +51,8 @@ impl Sample {
             engine: monitor.server.engine.metrics(),
             disk: monitor.server.store.usage(),
             connections: monitor.server.open_connections(),
+            shard_queue_depth: monitor.server.shard_queue_depth(),
+            service_queue_depth: monitor.server.news.depth(),
             uptime: monitor.started.elapsed(),
             standalone: monitor.config.standalone,
         })

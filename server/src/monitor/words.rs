@@ -113,7 +113,7 @@ fn stmk(question: &Question) -> String {
 fn summary(sample: &Sample, clients: &str) -> String {
     let traffic = &sample.service.statistics.traffic;
     let (min, mean, max) = latency_ms(traffic.latency_us);
-    let mut text = format!("Zookeeper version: {VERSION}\n");
+    let mut text = format!("Zookeeper version: {}\n", *VERSION);
     if sample.is_read_only() {
         text += "READ-ONLY mode; serving only read-only clients\n";
     }
@@ -207,10 +207,12 @@ fn conf(question: &Question, sample: &Sample) -> Option<String> {
     Some(text)
 }
 
-fn mntr(_: &Question, sample: &Sample) -> Option<String> {
-    Some(lines(metrics::flattened(sample), |(key, value)| {
-        format!("zk_{key}\t{}", plain(&value))
-    }))
+fn mntr(question: &Question, sample: &Sample) -> Option<String> {
+    let metrics = metrics::collect(question.monitor, sample, Some(question.asker.clone()))?;
+    Some(lines(
+        metrics::flattened(sample, metrics),
+        |(key, value)| format!("zk_{key}\t{}", plain(&value)),
+    ))
 }
 
 fn dirs(_: &Question, sample: &Sample) -> Option<String> {

@@ -5,11 +5,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use zabra_reactor::Sender;
-use zabra_service::Service;
+use zabra_service::{Inbound, Service};
 use zabra_wal::Store;
 use zabra_zab::Node;
 
-use crate::shard::{Command, Gate, send_patiently};
+use crate::shard::{Command, Gate};
 
 /// How long a stopping server waits for its clients to get their last replies.
 const DRAIN_LIMIT: Duration = Duration::from_secs(3);
@@ -22,6 +22,8 @@ pub(crate) struct Handle {
     pub(crate) engine: zabra_engine::Handle<Service>,
     /// For the size of the stored data.
     pub(crate) store: Store,
+    /// For the depth of the queue from the shards to the service.
+    pub(crate) news: Sender<Inbound>,
     pub(super) gate: Arc<Gate>,
     pub(super) shards: Vec<Sender<Command>>,
 }
@@ -40,10 +42,15 @@ impl Handle {
         self.gate.open_connections()
     }
 
+    /// The commands that wait for the client shards.
+    pub(crate) fn shard_queue_depth(&self) -> usize {
+        self.shards.iter().map(Sender::depth).sum()
+    }
+
     /// Takes no more requests, answers those in flight, and then leaves the ensemble.
     pub(super) fn stop(&self) {
         for shard in &self.shards {
-            send_patiently(shard, Command::Stop);
+            shard.send_blocking(Command::Stop);
         }
         self.query(|node| node.machine_mut().stop());
         let deadline = Instant::now() + DRAIN_LIMIT;

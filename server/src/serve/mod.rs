@@ -19,7 +19,7 @@ use signal_hook::iterator::Signals;
 use zabra_config::Config;
 use zabra_engine::{Loops, Parts};
 use zabra_reactor::{Outlet, Sender, channel};
-use zabra_service::Service;
+use zabra_service::{Inbound, Service};
 use zabra_tuning::{Host, Layout, Stage as Place};
 
 use crate::data;
@@ -59,9 +59,10 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
         config.clients.max_connections,
     );
     let (desk, words) = WordDesk::new();
-    let (mut bridge, shards) = add_shards(&mut loops, &config, shard_count, &words, |shards| {
-        Acceptor::new(ports.clients, Arc::clone(&gate), shards)
-    })?;
+    let (mut bridge, shards, news) =
+        add_shards(&mut loops, &config, shard_count, &words, |shards| {
+            Acceptor::new(ports.clients, Arc::clone(&gate), shards)
+        })?;
     bridge.originals = originals;
     let open_audit =
         |path: PathBuf| AuditFile::open(path.clone()).map_err(|error| Error::Audit(path, error));
@@ -101,6 +102,7 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
     let handle = Handle {
         engine: engine.handle(),
         store,
+        news,
         gate,
         shards: shards.clone(),
     };
@@ -148,14 +150,15 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
     Ok(())
 }
 
-/// Puts the client shards on their loops. The first gets the acceptor.
+/// Puts the client shards on their loops. The first gets the acceptor. Also returns the queues
+/// to them, and the one from them.
 fn add_shards(
     loops: &mut Loops,
     config: &Config,
     count: u16,
     words: &WordQueue,
     acceptor: impl FnOnce(Vec<Sender<Command>>) -> Acceptor,
-) -> io::Result<(Bridge, Vec<Sender<Command>>)> {
+) -> io::Result<(Bridge, Vec<Sender<Command>>, Sender<Inbound>)> {
     let broadcast = loops.waker(Place::Broadcast).clone();
     let places = (0..count).map(|number| Place::Shard(number.into()));
     let (senders, receivers): (Vec<_>, Vec<_>) = places
@@ -179,5 +182,5 @@ fn add_shards(
         };
         loops.add(place, Shard::new(parts));
     }
-    Ok((Bridge::new(news, &senders, broadcast), senders))
+    Ok((Bridge::new(news, &senders, broadcast), senders, to_service))
 }

@@ -35,6 +35,7 @@ pub(super) struct Client {
     socket: Socket,
     pub(super) id: ConnectionId,
     pub(super) peer: SocketAddr,
+    port: Port,
     pub(super) transport: Transport,
     /// What its certificate proves, until the service has been told.
     pub(super) certificate: Option<Box<Proof>>,
@@ -93,6 +94,7 @@ impl Shard {
             socket,
             id,
             peer,
+            port,
             transport: Transport::new(port == Port::Secure, &self.parts.guards),
             certificate: None,
             exchange: None,
@@ -134,9 +136,13 @@ impl Shard {
             .framer
             .feed(bytes, self.parts.max_frame_bytes, |frames| {
                 if !std::mem::replace(&mut client.announced, true) {
-                    self.inbound
-                        .inputs
-                        .push((client.id, Input::Opened { peer: client.peer }));
+                    self.inbound.inputs.push((
+                        client.id,
+                        Input::Opened {
+                            peer: client.peer,
+                            on_secure_port: client.port == Port::Secure,
+                        },
+                    ));
                     let certified = client.certificate.take().map(Input::Certified);
                     self.inbound
                         .inputs

@@ -25,7 +25,7 @@ pub(crate) use gate::Gate;
 use gate::Permit;
 pub(crate) use secure::Guards;
 use secure::{Judged, Shaken};
-pub(crate) use words::{WordDesk, WordQueue, send_patiently};
+pub(crate) use words::{WordDesk, WordQueue};
 
 /// News that only frees window is held back for this long, in the hope of company.
 const LAZY_INTERVAL: Duration = Duration::from_millis(50);

@@ -3,8 +3,6 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
 
 use crossbeam::channel::{self, Receiver};
 use zabra_reactor::{Sender, Socket};
@@ -16,10 +14,6 @@ use crate::monitor::{self, Monitor};
 const QUEUE_LENGTH: usize = 1024;
 /// Two, so that one slow report does not hold up a health probe.
 const THREADS: usize = 2;
-/// The pause before trying a shard's full queue again.
-const RETRY: Duration = Duration::from_millis(5);
-/// How many times that is tried. A shard that has stopped never makes room.
-const ATTEMPTS: usize = 2000;
 
 /// A four-letter word, and who asked.
 pub(super) struct Word {
@@ -82,24 +76,11 @@ impl WordDesk {
             zabra_tuning::spawn_background("words", move || {
                 for word in words {
                     let text = monitor.answer_word(word.letters, &word.argument, word.peer);
-                    send_patiently(
-                        &shards[usize::from(word.shard)],
-                        Command::Answer(word.socket, text),
-                    );
+                    shards[usize::from(word.shard)]
+                        .send_blocking(Command::Answer(word.socket, text));
                 }
             })?;
         }
         Ok(())
-    }
-}
-
-/// Queues a command from a thread that may block.
-pub(crate) fn send_patiently(shard: &Sender<Command>, mut command: Command) {
-    for _ in 0..ATTEMPTS {
-        match shard.try_send(command) {
-            Ok(()) => return,
-            Err(refused) => command = refused,
-        }
-        thread::sleep(RETRY);
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use crossbeam::channel;
 use zabra_reactor::Sender;
 
-use super::{Command, send_patiently};
+use super::Command;
 
 /// A connection has one job at a time, and longer queues would outlast its patience.
 const QUEUE_LENGTH: usize = 8192;
@@ -26,7 +26,7 @@ impl Workers {
             let (jobs, shards) = (jobs.clone(), shards.to_vec());
             zabra_tuning::spawn_background(name, move || {
                 for (shard, work) in jobs {
-                    send_patiently(&shards[usize::from(shard)], work());
+                    shards[usize::from(shard)].send_blocking(work());
                 }
             })?;
         }

@@ -87,7 +87,13 @@ impl Wire {
     pub(crate) fn report(&mut self, inbound: &mut Inbound, now: Duration) {
         if !std::mem::replace(&mut self.announced, true) {
             let peer = SocketAddr::from(([127, 0, 0, 1], 1));
-            inbound.inputs.push((self.id, Input::Opened { peer }));
+            inbound.inputs.push((
+                self.id,
+                Input::Opened {
+                    peer,
+                    on_secure_port: false,
+                },
+            ));
         }
         if self.can_deliver(now) {
             inbound.push_frames(self.id, &std::mem::take(&mut self.to_server));

@@ -1,47 +1,70 @@
 //! Telling an operator from anybody else who can reach the admin port.
 
 use zabra_config::{Config, Endpoint};
-use zabra_service::is_super_user;
+use zabra_service::{digest_id, is_super_user};
 use zabra_tree::{Identities, Scheme};
 
 use super::Audience;
 use crate::monitor::http::Request;
 
+const FAILED: Refusal = (401, "Authentication failed");
 const NOT_AN_OPERATOR: &str = "This command needs a direct request from this host, \
     or the header `Authorization: digest USER:PASSWORD` of the superDigest user";
 
-/// The asker's identities, or an HTTP status and the reason for it.
+/// An HTTP status, and the reason for it.
+pub(super) type Refusal = (u16, &'static str);
+
+/// The asker's identities, if it belongs to the audience.
 pub(super) fn admit(
     config: &Config,
     request: &Request,
     audience: Audience,
-) -> Result<Identities, (u16, &'static str)> {
-    let mut asker = Identities::new(request.peer);
+) -> Result<Identities, Refusal> {
     if audience == Audience::Anyone {
-        return Ok(asker);
+        return Ok(Identities::new(request.peer));
     }
-    match request
-        .header("Authorization")
-        .and_then(|value| value.strip_prefix(b"digest "))
-    {
-        Some(credential) => {
-            let known = config
-                .access
-                .super_digest
-                .as_ref()
-                .filter(|_| config.access.digest_enabled);
-            if !known.is_some_and(|known| is_super_user(known.expose(), credential)) {
-                return Err((401, "Authentication failed"));
-            }
-            assert!(asker.add(Scheme::Super, b""), "one identity always fits");
-        }
-        None if is_direct_and_local(request) => {}
-        None => return Err((401, NOT_AN_OPERATOR)),
-    }
+    let asker = operator(config, request)?;
     if audience == Audience::OperatorByPost && request.method != "POST" {
         return Err((405, "This command needs POST"));
     }
     Ok(asker)
+}
+
+/// The asker's identities, if it is an operator.
+pub(super) fn operator(config: &Config, request: &Request) -> Result<Identities, Refusal> {
+    match claimed(config, request)? {
+        Some(asker) if is_super(&asker) => Ok(asker),
+        Some(_) => Err(FAILED),
+        None if is_direct_and_local(request) => Ok(Identities::new(request.peer)),
+        None => Err((401, NOT_AN_OPERATOR)),
+    }
+}
+
+/// The identities that the `Authorization` header proves, if it has one of ZooKeeper's schemes.
+pub(super) fn claimed(config: &Config, request: &Request) -> Result<Option<Identities>, Refusal> {
+    let header = request.header("Authorization").unwrap_or_default();
+    let (scheme, id, is_super) = match (header.strip_prefix(b"digest "), header) {
+        (Some(_), _) if !config.access.digest_enabled => return Err(FAILED),
+        (Some(credential), _) => {
+            let known = config.access.super_digest.as_ref();
+            let is_super = known.is_some_and(|known| is_super_user(known.expose(), credential));
+            (Scheme::Digest, digest_id(credential), is_super)
+        }
+        (None, b"x509") => {
+            let subject = request.certificate.clone().ok_or(FAILED)?;
+            let is_super = config.security.x509_super_user.as_ref() == Some(&subject);
+            (Scheme::X509, subject.into_bytes(), is_super)
+        }
+        (None, b"ip") => return Ok(Some(Identities::new(request.peer))),
+        _ => return Ok(None),
+    };
+    let mut asker = Identities::new(request.peer);
+    let fits = asker.add(scheme, &id) && (!is_super || asker.add(Scheme::Super, b""));
+    fits.then_some(Some(asker)).ok_or(FAILED)
+}
+
+pub(super) fn is_super(asker: &Identities) -> bool {
+    asker.iter().any(|(scheme, _)| scheme == Scheme::Super)
 }
 
 /// A loopback connection is not enough. A proxy makes one for a stranger, and a browser for any

@@ -3,6 +3,7 @@
 mod access;
 mod actions;
 mod reports;
+mod transfers;
 
 use serde_json::{Value, json};
 use zabra_tree::Identities;
@@ -150,6 +151,13 @@ const COMMANDS: &[Command] = &[
         Serving,
         actions::connection_stat_reset,
     ),
+    // `observers` reports only what holds now, so no total is left to reset.
+    (
+        &["observer_connection_stat_reset", "orst"],
+        Operator,
+        Serving,
+        |_| Ok(json!({})),
+    ),
     (
         &["transfer_leadership"],
         OperatorByPost,
@@ -167,20 +175,22 @@ const COMMANDS: &[Command] = &[
 pub(super) fn respond(monitor: &Monitor, request: &Request) -> Response {
     let root = &monitor.config.monitoring.admin_command_path;
     match request.path.strip_prefix(root) {
-        _ if request.path == "/metrics" => prometheus::respond(monitor, request),
+        _ if request.path == "/metrics" => {
+            prometheus::page(monitor, access::operator(&monitor.config, request).ok())
+        }
         Some("" | "/") => index(root),
+        Some("/snapshot" | "/snap") => transfers::snapshot(monitor, request),
+        Some("/restore" | "/rest") => transfers::restore(),
         Some(rest) if rest.starts_with('/') => run(monitor, request, &rest[1..]),
         _ => Response::text(404, "Not found"),
     }
 }
 
 fn index(root: &str) -> Response {
-    let link = |(names, ..): &Command| format!("<a href=\"{root}/{0}\">{0}</a><br/>\n", names[0]);
-    Response {
-        status: 200,
-        content_type: "text/html; charset=utf-8",
-        body: COMMANDS.iter().map(link).collect(),
-    }
+    let link = |name| format!("<a href=\"{root}/{name}\">{name}</a><br/>\n");
+    let names = COMMANDS.iter().map(|(names, ..)| names[0]);
+    let links = names.chain(["snapshot", "restore"]).map(link).collect();
+    Response::new(200, "text/html; charset=utf-8", links)
 }
 
 /// As in ZooKeeper, a command that fails still has status 200. One that is not allowed does not.
@@ -213,11 +223,7 @@ fn reply(status: u16, name: &str, outcome: Outcome) -> Response {
     };
     fields["command"] = name.into();
     fields["error"] = error.into();
-    Response {
-        status,
-        content_type: "application/json",
-        body: format!("{fields:#}\n"),
-    }
+    Response::new(status, "application/json", format!("{fields:#}\n"))
 }
 
 /// The answer to a query, which a stopped server does not give.

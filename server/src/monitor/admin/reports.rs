@@ -5,21 +5,25 @@ use zabra_config::role_name;
 use zabra_service::ConnectionReport;
 use zabra_zab::{LearnerReport, Member};
 
-use super::{Call, Outcome, running};
+use super::{Call, Outcome, access, running};
 use crate::monitor::details::last_operation;
 use crate::monitor::facts::{self, first_endpoint};
 use crate::monitor::metrics;
 use crate::monitor::sample::{VERSION, latency_ms, sizes};
 
 pub(super) fn monitor(call: &Call) -> Outcome {
-    Ok(metrics::flattened(&call.sample).into_iter().collect())
+    let asker = access::operator(&call.monitor.config, call.request).ok();
+    let metrics = running(metrics::collect(call.monitor, &call.sample, asker))?;
+    Ok(metrics::flattened(&call.sample, metrics)
+        .into_iter()
+        .collect())
 }
 
 pub(super) fn server_stats(Call { sample, .. }: &Call) -> Outcome {
     let statistics = &sample.service.statistics;
     let (min, mean, max) = latency_ms(statistics.traffic.latency_us);
     let mut fields = json!({
-        "version": VERSION,
+        "version": *VERSION,
         "read_only": sample.is_read_only(),
         "node_count": sample.node_count(),
         "client_response": buffer_sizes(statistics.reply_bytes),
@@ -86,11 +90,13 @@ fn with_connections(
     call: &Call,
     describe: fn(&ConnectionReport) -> Value,
 ) -> Outcome {
-    fields["connections"] = running(call.monitor.connections())?
-        .iter()
-        .map(describe)
-        .collect();
-    fields["secure_connections"] = json!([]);
+    let connections = running(call.monitor.connections())?;
+    for (name, is_secure) in [("connections", false), ("secure_connections", true)] {
+        let on_port = connections
+            .iter()
+            .filter(|it| it.on_secure_port == is_secure);
+        fields[name] = on_port.map(describe).collect();
+    }
     Ok(fields)
 }
 

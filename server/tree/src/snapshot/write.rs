@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{ArchivedStoredNode, Chunk, StoredNode, Summary};
 use crate::model::ArchivedSession;
+use crate::state::digest;
 use crate::store::{FrozenArena, FrozenSlab, Nodes, Slot};
 use crate::{Acl, Session, Tree, archive};
 
@@ -45,6 +46,20 @@ impl Tree {
 }
 
 impl Snapshot {
+    /// Changes each session in this snapshot alone. Call it before taking any chunk.
+    pub fn edit_sessions<E>(
+        &mut self,
+        mut edit: impl FnMut(&mut Session) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (sum, _) = self.summary.as_mut().expect("no chunk has been taken");
+        for session in self.sessions.iter_mut() {
+            *sum = sum.wrapping_sub(digest::session(session));
+            edit(session)?;
+            *sum = sum.wrapping_add(digest::session(session));
+        }
+        Ok(())
+    }
+
     /// Adds a node, and returns the bytes that this takes outside the payload.
     fn add_node(&mut self, slot: Slot, chunk: &mut Chunk, payload: &mut Vec<u8>) -> usize {
         let node = self.arena.node(slot);

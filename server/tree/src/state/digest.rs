@@ -99,7 +99,7 @@ pub(super) fn node(node: NodeRef<'_>, acl: &Acl) -> u64 {
     terms.into_iter().fold(0, u64::wrapping_add)
 }
 
-pub(super) fn session(session: &Session) -> u64 {
+pub(crate) fn session(session: &Session) -> u64 {
     mix([
         session.id.0 as u64,
         xxh3_64(&session.password),

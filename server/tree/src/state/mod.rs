@@ -1,6 +1,6 @@
 //! The applied state: nodes, ACLs and sessions, with the indexes and totals that follow from them.
 
-mod digest;
+pub(crate) mod digest;
 mod edit;
 pub(crate) mod quota;
 mod sessions;

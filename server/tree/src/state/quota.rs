@@ -4,8 +4,8 @@
 use std::io::Write;
 
 use super::State;
-use crate::path;
 use crate::store::{NodeRef, Nodes, Slot};
+use crate::{Tree, path};
 
 const LIMITS: &[u8] = b"zookeeper_limits";
 const STATS: &[u8] = b"zookeeper_stats";
@@ -166,5 +166,37 @@ impl State {
             Some(&text.get_ref()[..text.position() as usize]),
             |_| (),
         );
+    }
+}
+
+/// The sums over some quotas, each as nodes and bytes. A sum of no figures is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QuotaTotals {
+    /// The hard limits, and the soft ones where there is no hard one.
+    pub limits: [Option<i64>; 2],
+    /// What is used.
+    pub usage: [Option<i64>; 2],
+}
+
+impl Tree {
+    /// The quotas at and below the top-level node `name`.
+    pub fn quota_totals(&self, name: &[u8]) -> QuotaTotals {
+        let (state, mut totals) = (&self.state, QuotaTotals::default());
+        let top = state.child(Slot::QUOTA, name).into_iter();
+        for node in top.flat_map(|top| state.arena.subtree(top)) {
+            let sums = match node.name() {
+                LIMITS => &mut totals.limits,
+                STATS => &mut totals.usage,
+                _ => continue,
+            };
+            let it = Figures::of(node);
+            let figures = [[it.hard_count, it.count], [it.hard_bytes, it.bytes]];
+            for (sum, choices) in sums.iter_mut().zip(figures) {
+                if let Some(figure) = choices.into_iter().find(|figure| *figure > UNSET) {
+                    *sum = Some(sum.unwrap_or(0).saturating_add(figure));
+                }
+            }
+        }
+        totals
     }
 }

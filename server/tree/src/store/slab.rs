@@ -67,7 +67,12 @@ impl<T: Clone> Slab<T> {
 /// A slab as it once was.
 pub(crate) struct FrozenSlab<T>(Vec<Arc<Page<T>>>);
 
-impl<T> FrozenSlab<T> {
+impl<T: Clone> FrozenSlab<T> {
+    /// Copies the pages that are still shared.
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().flat_map(Arc::make_mut).flatten()
+    }
+
     /// Every key in use is below this.
     pub(crate) fn key_limit(&self) -> u32 {
         (self.0.len() * PAGE_KEYS) as u32
