@@ -1,5 +1,6 @@
 //! Recovery as ZooKeeper does it, except that nothing is lost in silence.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -77,6 +78,8 @@ pub struct Imported {
 struct Replay {
     draft: Draft,
     last_zxid: Zxid,
+    /// The last zxid of each earlier epoch that the replay has passed through.
+    epoch_ends: BTreeMap<Epoch, Zxid>,
     /// ZooKeeper's digest of the draft.
     digest: Option<u64>,
     transactions: u64,
@@ -89,7 +92,8 @@ pub fn import(
     settings: &Settings,
     progress: &mut dyn FnMut(Progress<'_>),
 ) -> Result<Imported, Error> {
-    let (mut replay, snapshot) = recover(source, settings, progress)?;
+    let stored_epoch = source.epoch("currentEpoch")?.unwrap_or_default();
+    let (mut replay, snapshot) = recover(source, settings, stored_epoch, progress)?;
     let Replay {
         draft,
         warnings,
@@ -120,10 +124,7 @@ pub fn import(
         }
         nodes += 1;
     })?;
-    let current_epoch = source
-        .epoch("currentEpoch")?
-        .unwrap_or_default()
-        .max(last_zxid.epoch());
+    let current_epoch = stored_epoch.max(last_zxid.epoch());
     Ok(Imported {
         tree,
         last_zxid: *last_zxid,
@@ -143,6 +144,7 @@ pub fn import(
 fn recover(
     source: &Source,
     settings: &Settings,
+    current_epoch: Epoch,
     progress: &mut dyn FnMut(Progress<'_>),
 ) -> Result<(Replay, Option<PathBuf>), Error> {
     let snapshots = source.snapshots()?;
@@ -158,7 +160,7 @@ fn recover(
         progress(Progress::Loading(&file.path));
         let snapshot = match snapshot::read(&file.path) {
             Err(damage @ Error::Damaged { .. }) => {
-                skipped.push(damage);
+                skipped.push((file, damage));
                 continue;
             }
             other => other?,
@@ -166,25 +168,17 @@ fn recover(
         let end = snapshot.end.map_or(Zxid::ZERO, |(zxid, _)| zxid);
         let mut replay = Replay::run(snapshot, file.zxid, source, progress)?;
         // A server can apply a write before it has logged it, and then be killed.
-        if let Err(short) = replay.reaches(file, end) {
-            skipped.push(short);
+        if end > replay.last_zxid {
+            skipped.push((file, replay.short_of(file, end)));
             continue;
         }
-        // A name of the form (epoch, 0) is no transaction's zxid.
-        for newer in snapshots.iter().filter(|newer| newer.zxid.counter() != 0) {
-            replay.reaches(newer, newer.zxid)?;
+        for (newer, cause) in skipped {
+            replay.skip(newer, cause, current_epoch)?;
         }
-        replay.warnings.extend(
-            skipped
-                .iter()
-                .map(|cause| format!("skipped a snapshot: {cause}")),
-        );
         return Ok((replay, Some(file.path.clone())));
     }
-    Err(skipped
-        .into_iter()
-        .next()
-        .unwrap_or(Error::NoSnapshot(source.snapshot_directory.clone())))
+    let newest = skipped.into_iter().next().map(|(_, cause)| cause);
+    Err(newest.unwrap_or(Error::NoSnapshot(source.snapshot_directory.clone())))
 }
 
 impl Replay {
@@ -200,11 +194,18 @@ impl Replay {
         let mut replay = Replay {
             draft,
             last_zxid: start,
+            epoch_ends: BTreeMap::new(),
             digest,
             transactions: 0,
             warnings: Vec::new(),
         };
         let logs = source.logs()?;
+        if logs.is_empty() {
+            replay.warnings.push(format!(
+                "{} holds no log; unless it is an export, check dataLogDir",
+                source.log_directory.display()
+            ));
+        }
         let first = logs.iter().rposition(|log| log.zxid <= start).unwrap_or(0);
         for (index, DataFile { path, .. }) in logs.iter().enumerate().skip(first) {
             progress(Progress::Replaying(path));
@@ -242,6 +243,9 @@ impl Replay {
                 next,
             });
         }
+        if starts_epoch {
+            self.epoch_ends.insert(after.epoch(), after);
+        }
         self.last_zxid = after.max(next);
         self.transactions += 1;
         transaction
@@ -249,14 +253,38 @@ impl Replay {
             .map_err(damaged)
     }
 
-    fn reaches(&self, snapshot: &DataFile, needed: Zxid) -> Result<(), Error> {
-        if needed <= self.last_zxid {
-            return Ok(());
+    /// Does without an unusable snapshot, if it cannot be the only trace of some writes. One that a
+    /// leader sent is that, and the logs may go on in a later epoch as if nothing were missing.
+    fn skip(&mut self, newer: &DataFile, cause: Error, current_epoch: Epoch) -> Result<(), Error> {
+        let (epoch, reached) = (newer.zxid.epoch(), self.last_zxid.epoch());
+        if newer.is_unfinished() {
+            // ZooKeeper was stopped before it told the leader that it holds this.
+        } else if newer.zxid.counter() == 0 {
+            // The name does not say where the epoch before ended, but a later digest can prove it.
+            let has_entered = current_epoch.max(reached) >= epoch;
+            if has_entered && (reached < epoch || self.digest.is_none()) {
+                return Err(cause);
+            }
+        } else if self.end_of(epoch) < newer.zxid {
+            return Err(self.short_of(newer, newer.zxid));
         }
-        Err(Error::ShortLog {
+        self.warnings.push(format!("skipped a snapshot: {cause}"));
+        Ok(())
+    }
+
+    /// The last zxid replayed in `epoch` or before it.
+    fn end_of(&self, epoch: Epoch) -> Zxid {
+        match self.epoch_ends.range(..=epoch).next_back() {
+            Some((_, &end)) if self.last_zxid.epoch() > epoch => end,
+            _ => self.last_zxid,
+        }
+    }
+
+    fn short_of(&self, snapshot: &DataFile, needed: Zxid) -> Error {
+        Error::ShortLog {
             path: snapshot.path.clone(),
             needed,
-            last: self.last_zxid,
-        })
+            last: self.end_of(needed.epoch()),
+        }
     }
 }

@@ -4,6 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+
 use crate::{Error, Source};
 
 /// ZooKeeper can neither read nor create its directory while a file has that name.
@@ -39,19 +42,36 @@ impl Source {
 
 fn retire(directory: &Path) -> io::Result<()> {
     if directory.is_dir() {
-        fs::rename(directory, unused_name(directory))?;
+        let kept = unused_name(directory);
+        write_notice(&kept)?;
+        // An exchange leaves no moment at which ZooKeeper would start here afresh.
+        match renameat_with(CWD, directory, CWD, &kept, RenameFlags::EXCHANGE) {
+            // NFS has none.
+            Err(Errno::INVAL) => {
+                fs::remove_file(&kept)?;
+                fs::rename(directory, kept)?;
+            }
+            other => other?,
+        }
     }
-    fs::write(directory, NOTICE)?;
-    File::open(directory)?.sync_all()?;
+    if !directory.is_file() {
+        write_notice(directory)?;
+    }
     File::open(directory.with_file_name("."))?.sync_all()
 }
 
-/// A server that has moved in and out before keeps the originals of each time.
+fn write_notice(path: &Path) -> io::Result<()> {
+    fs::write(path, NOTICE)?;
+    File::open(path)?.sync_all()
+}
+
+/// A server that has moved in and out before keeps the originals of each time. A file of such
+/// a name is the notice of an interrupted call.
 fn unused_name(directory: &Path) -> PathBuf {
     let later = (2..u32::MAX).map(|number| format!("imported-{number}"));
     std::iter::once("imported".to_owned())
         .chain(later)
         .map(|extension| directory.with_extension(extension))
-        .find(|name| !name.exists())
+        .find(|name| !name.is_dir())
         .expect("a directory holds fewer names")
 }

@@ -25,6 +25,13 @@ pub(crate) struct DataFile {
     pub(crate) path: PathBuf,
 }
 
+impl DataFile {
+    /// Whether ZooKeeper had yet to give it its real name.
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.path.extension().is_some_and(|it| it == "tmp")
+    }
+}
+
 /// A retired directory is a file.
 fn unless_missing<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>, Error> {
     match result {

@@ -1,6 +1,6 @@
 //! Replaying one logged transaction. A fuzzy snapshot may already show it, or later ones.
 
-use zabra_jute::{Buffer, List, Reader};
+use zabra_jute::{Buffer, List, OpCode, Reader};
 use zabra_tree::{Lifetime, SessionId, StoredStat};
 use zabra_zab::Zxid;
 
@@ -8,20 +8,10 @@ use crate::draft::{self, Draft, Node};
 use crate::error::Damage;
 use crate::records::{DIGEST_VERSION, read_acl, read_text, stored_owner};
 
-const CLOSE_SESSION: i32 = -11;
+// The kinds of transaction that are no request's opcode.
 const CREATE_SESSION: i32 = -10;
 const ERROR: i32 = -1;
-const CREATE: i32 = 1;
-const DELETE: i32 = 2;
-const SET_DATA: i32 = 5;
-const SET_ACL: i32 = 7;
-const CHECK: i32 = 13;
-const MULTI: i32 = 14;
-const CREATE_2: i32 = 15;
-const RECONFIG: i32 = 16;
-const CREATE_CONTAINER: i32 = 19;
 const DELETE_CONTAINER: i32 = 20;
-const CREATE_TTL: i32 = 21;
 
 const DIGEST_BYTES: usize = 12;
 
@@ -51,17 +41,24 @@ impl<'a> Transaction<'a> {
         Zxid(self.zxid as u64)
     }
 
+    fn opcode(&self) -> Option<OpCode> {
+        match self.kind {
+            DELETE_CONTAINER => Some(OpCode::Delete),
+            kind => OpCode::from_code(kind),
+        }
+    }
+
     /// Applies it, and leaves in `digest` what ZooKeeper recorded of the resulting tree.
     pub(crate) fn replay(
         mut self,
         draft: &mut Draft,
         digest: &mut Option<u64>,
     ) -> Result<(), Damage> {
-        match self.kind {
-            ERROR => return Ok(()),
-            CREATE_SESSION => _ = draft.sessions.insert(self.session, self.body.read()?),
-            CLOSE_SESSION => self.close_session(draft)?,
-            MULTI => self.multi(draft)?,
+        match (self.kind, self.opcode()) {
+            (ERROR, _) => return Ok(()),
+            (CREATE_SESSION, _) => _ = draft.sessions.insert(self.session, self.body.read()?),
+            (_, Some(OpCode::CloseSession)) => self.close_session(draft)?,
+            (_, Some(OpCode::Multi)) => self.multi(draft)?,
             _ => self.write(draft)?,
         }
         let has_digest = self.body.read() == Ok(DIGEST_VERSION);
@@ -107,38 +104,51 @@ impl<'a> Transaction<'a> {
 
     fn write(&mut self, draft: &mut Draft) -> Result<(), Damage> {
         let path = read_text(&mut self.body);
-        match self.kind {
-            CREATE | CREATE_2 | CREATE_CONTAINER | CREATE_TTL => self.create(draft, path?)?,
-            DELETE | DELETE_CONTAINER => self.delete(draft, path?),
-            SET_DATA | RECONFIG => {
+        match self.opcode() {
+            Some(
+                OpCode::Create | OpCode::Create2 | OpCode::CreateContainer | OpCode::CreateTtl,
+            ) => self.create(draft, path?)?,
+            Some(OpCode::Delete) => self.delete(draft, path?),
+            Some(OpCode::SetData | OpCode::Reconfig) => {
                 let (data, version) = (self.body.read()?, self.body.read()?);
-                if let Some(node) = draft.find(path?) {
+                if let Some(node) = self.target(draft, path?) {
                     draft.set_data(node, data);
                     let stat = &mut draft.nodes[node].stat;
                     (stat.version, stat.mzxid, stat.mtime) = (version, self.zxid, self.time);
                 }
             }
-            SET_ACL => {
+            Some(OpCode::SetAcl) => {
                 let (acl, aversion) = (read_acl(&mut self.body)?, self.body.read()?);
-                if let Some(node) = draft.find(path?) {
+                if let Some(node) = self.target(draft, path?) {
                     draft.nodes[node].acl = draft.store(acl);
                     draft.nodes[node].stat.aversion = aversion;
                 }
             }
-            CHECK => _ = self.body.read::<i32>()?,
-            kind => return Err(Damage(format!("the transaction type {kind} is unknown"))),
+            Some(OpCode::Check) => _ = self.body.read::<i32>()?,
+            _ => {
+                let kind = self.kind;
+                return Err(Damage(format!("the transaction type {kind} is unknown")));
+            }
         }
         Ok(())
     }
 
+    /// The node at `path`, unless it is a later one of that name. Before 3.6 the end of a session
+    /// names no paths, so nothing would undo a change to the successor of an ephemeral node.
+    fn target(&self, draft: &Draft, path: &[u8]) -> Option<usize> {
+        let node = draft.find(path)?;
+        (draft.nodes[node].stat.czxid <= self.zxid).then_some(node)
+    }
+
     /// The end of a create's body: the node's kind, and its parent's counter afterwards.
     fn read_creation(&mut self) -> Result<(Lifetime, Option<i32>), Damage> {
-        let is_ephemeral = matches!(self.kind, CREATE | CREATE_2) && self.body.read()?;
+        let has_flag = matches!(self.opcode(), Some(OpCode::Create | OpCode::Create2));
+        let is_ephemeral = has_flag && self.body.read()?;
         // Very old records end before the counter.
         let creations = self.body.read().ok().filter(|&creations| creations != -1);
-        let lifetime = match self.kind {
-            CREATE_CONTAINER => Lifetime::Container,
-            CREATE_TTL => Lifetime::Ttl(self.body.read()?),
+        let lifetime = match self.opcode() {
+            Some(OpCode::CreateContainer) => Lifetime::Container,
+            Some(OpCode::CreateTtl) => Lifetime::Ttl(self.body.read()?),
             _ if is_ephemeral => Lifetime::Ephemeral(SessionId(self.session)),
             _ => Lifetime::Persistent,
         };
@@ -154,7 +164,7 @@ impl<'a> Transaction<'a> {
         let (existing, acl) = (draft.child(parent, name), draft.store(acl));
         let stat = &mut draft.nodes[parent].stat;
         let creations = creations.unwrap_or(stat.creations.wrapping_add(1));
-        if creations > stat.creations && (existing.is_none() || self.kind == CREATE) {
+        if creations > stat.creations {
             (stat.creations, stat.pzxid) = (creations, self.zxid);
         }
         if let Some(node) = existing {

@@ -116,6 +116,13 @@ pub(crate) fn take_over(config: &Config, store: &Store) -> anyhow::Result<Option
     }
     let (marker, epochs) = (marker.unwrap_or_default(), stored_epochs(config)?);
     if epochs.current <= marker.epoch {
+        // ZooKeeper may have acknowledged more since, so an earlier import must not vote.
+        ensure!(
+            has_files || epochs.blank,
+            "{} holds an import that no ensemble has adopted, and the files that it came from are \
+             gone; put `version-2` back, or move `zabra` out of dataDir and dataLogDir too",
+            config.storage.data_dir.display()
+        );
         if has_files {
             import(config, store, &originals, epochs)?;
         }
@@ -150,14 +157,15 @@ fn import(
     let epoch = imported.current_epoch.max(earlier.current);
     (Marker { epoch, fingerprint }.write(&originals.marker))
         .with_context(|| format!("cannot write {}", originals.marker.display()))?;
-    if is_unused(&imported) && inspector(config).snapshots()?.is_empty() {
+    let blank = is_unused(&imported);
+    if blank && inspector(config).snapshots()?.is_empty() {
         info!("ZooKeeper never held any data here, so this server starts blank");
         return Ok(());
     }
     let epochs = EpochRecord {
         accepted: imported.accepted_epoch.max(earlier.accepted),
         current: imported.current_epoch,
-        blank: false,
+        blank,
     };
     seed(store, &mut imported.tree, imported.last_zxid, epochs)?;
     info!(

@@ -49,6 +49,13 @@ impl Directory {
         fs::write(self.file(name), [&header[..], &records.concat()].concat()).unwrap();
     }
 
+    /// Adds a snapshot of `tree`, whatever its name claims.
+    fn snapshot(&self, name: &str, tree: &Tree) {
+        let scratch = TempDir::new().unwrap();
+        let file = export(tree, Zxid::ZERO, scratch.path()).unwrap();
+        fs::copy(file, self.file(name)).unwrap();
+    }
+
     fn refusal(&self) -> String {
         let error = import_with(self.0.path(), Settings::default())
             .err()
@@ -198,6 +205,52 @@ fn a_bad_snapshot_is_skipped_only_if_the_logs_make_up_for_it() {
 }
 
 #[test]
+fn a_later_epoch_does_not_make_up_for_a_leaders_snapshot() {
+    let directory = Directory::new();
+    directory.log("log.100000001", &[create(0x1_0000_0001, "/a", false)]);
+    fs::write(directory.file("currentEpoch"), "1").unwrap();
+    // The server was stopped while it wrote these, so it has promised nothing by them.
+    for name in ["snapshot.200000000", "snapshot.100000009.tmp"] {
+        fs::write(directory.file(name), "ZKSN").unwrap();
+    }
+    assert_eq!(imported(directory.0.path()).warnings.len(), 2);
+
+    fs::write(directory.file("currentEpoch"), "2").unwrap();
+    let damaged = "snapshot.200000000 is damaged";
+    assert!(directory.refusal().starts_with(damaged));
+    directory.log("log.200000001", &[create(0x2_0000_0001, "/b", false)]);
+    assert!(directory.refusal().starts_with(damaged));
+
+    let (old, new) = ("snapshot.200000000", "snapshot.100000009");
+    fs::rename(directory.file(old), directory.file(new)).unwrap();
+    assert_eq!(
+        directory.refusal(),
+        "snapshot.100000009 needs the transactions up to 0x100000009, but the logs end at 0x100000001"
+    );
+}
+
+#[test]
+fn changes_to_an_ephemeral_spare_its_successor_in_a_fuzzy_snapshot() {
+    let directory = Directory::new();
+    let open = List::new(Acl::OPEN);
+    directory.log(
+        "log.1",
+        &[
+            record(1, -10, 4000),
+            record(2, 1, ("/e", "old", open, (true, 1))),
+            record(3, 5, ("/e", "changed", 1)),
+            record(4, 7, ("/e", open, 1)),
+            record(5, -11, None::<bool>),
+            record(6, 15, ("/e", "new", open, (false, 2))),
+        ],
+    );
+    let exact = imported(directory.0.path()).tree;
+    assert_eq!(listing(&exact)["/e"].0.as_deref(), Some(&b"new"[..]));
+    directory.snapshot("snapshot.2", &exact);
+    assert_eq!(listing(&imported(directory.0.path()).tree), listing(&exact));
+}
+
+#[test]
 fn a_wrong_digest_is_refused_unless_ignored() {
     let directory = Directory::new();
     directory.log(
@@ -238,6 +291,8 @@ fn wrong_directories_are_refused() {
         import(&source, &Settings::default(), &mut |_| ()),
         Err(Error::Misplaced(_))
     ));
+    fs::remove_file(directory.file("log.1")).unwrap();
+    assert!(imported(directory.0.path()).warnings[0].ends_with("check dataLogDir"));
     assert!(Source::new(directory.0.path(), None).has_files().unwrap());
     assert!(!Source::new(other.path(), None).has_files().unwrap());
     let again = export(&Tree::new(Options::default()), Zxid(5), directory.0.path());

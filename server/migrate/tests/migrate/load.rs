@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use zabra_client::Client;
+use zabra_harness::Member;
 use zabra_jute::{
     Acl, Create, CreateMode, Encode, List, Multi, OpCode, Reply, Request, Step, perms,
 };
@@ -10,16 +11,31 @@ use crate::files::Listing;
 
 const IN_FLIGHT: usize = 200;
 
+/// The 4 of ZooKeeper 3.4.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) struct Release(pub(crate) u32);
+
+impl Release {
+    pub(crate) fn of(member: &Member) -> Release {
+        let answer = member.ask("srvr").unwrap();
+        Release(answer.split('.').nth(1).unwrap().parse().unwrap())
+    }
+
+    pub(crate) fn has_digests(self) -> bool {
+        self >= Release(6)
+    }
+}
+
 fn random_path(random: &mut Rng) -> String {
     let name =
         |random: &mut Rng| format!("/{}", random.choice(["a", "b", "c", "é", "世"]).unwrap());
     (0..random.usize(1..4)).map(|_| name(random)).collect()
 }
 
-fn send_write(client: &mut Client, random: &mut Rng) {
+fn send_write(client: &mut Client, random: &mut Rng, release: Release) {
     let (path, other) = (random_path(random), random_path(random));
     let (path, other) = (Some(path.as_bytes()), Some(other.as_bytes()));
-    let bytes = vec![random.u8(..); random.usize(..400)];
+    let bytes = vec![random.u8(..); random.usize(..40)];
     let data = (random.u8(..10) > 0).then_some(&bytes[..]);
     // ACLs that first appear during a snapshot are missing from its table.
     let address = format!("10.0.{}.{}", random.u8(..), random.u8(..));
@@ -43,6 +59,11 @@ fn send_write(client: &mut Client, random: &mut Rng) {
             CreateMode::PersistentSequential,
             Create::NO_TTL,
         ),
+        _ => (OpCode::Create, CreateMode::Persistent, Create::NO_TTL),
+    };
+    let (opcode, mode, ttl_ms) = match opcode {
+        _ if release > Release(4) => (opcode, mode, ttl_ms),
+        OpCode::Create | OpCode::Create2 => (OpCode::Create, mode, ttl_ms),
         _ => (OpCode::Create, CreateMode::Persistent, Create::NO_TTL),
     };
     let create = Create {
@@ -86,9 +107,9 @@ fn send_write(client: &mut Client, random: &mut Rng) {
 }
 
 /// Pipelines `count` random writes, many of which fail, and waits for their replies.
-pub(crate) fn write(client: &mut Client, random: &mut Rng, count: usize) {
+pub(crate) fn write(client: &mut Client, random: &mut Rng, release: Release, count: usize) {
     for left in (0..count).rev() {
-        send_write(client, random);
+        send_write(client, random, release);
         while client.pending() > IN_FLIGHT.min(left) {
             client.receive().unwrap();
         }

@@ -3,4 +3,5 @@
 mod files;
 mod handmade;
 mod load;
+mod recordings;
 mod zookeeper;

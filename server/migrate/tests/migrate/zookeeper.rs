@@ -1,18 +1,17 @@
 //! There and back, with files that a real ZooKeeper wrote under load.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 use zabra_client::{Client, Options};
 use zabra_harness::{Ensemble, Plan, Program, zookeeper_class_path};
-use zabra_migrate::{Imported, export};
+use zabra_migrate::export;
 use zabra_tree::SessionId;
 
-use crate::files::{Listing, imported, listing};
-use crate::load;
+use crate::files::{Listing, import_from_every_snapshot, imported, listing, portable};
+use crate::load::{self, Release};
 
-fn plan(voters: usize, properties: &[&str]) -> Plan {
+pub(crate) fn plan(voters: usize, properties: &[&str]) -> Plan {
     let class_path = zookeeper_class_path(None).unwrap();
     let jvm_flags = ["-Xmx256m", "-XX:TieredStopAtLevel=1"]
         .map(String::from)
@@ -35,90 +34,41 @@ fn plan(voters: usize, properties: &[&str]) -> Plan {
     .with_properties(properties)
 }
 
-/// Each server fills the config node from its own files.
-fn assert_same(mut actual: Listing, expected: &Listing) {
-    let config = "/zookeeper/config";
-    actual.insert(config.to_owned(), expected[config].clone());
-    for (actual, expected) in actual.iter().zip(expected) {
+fn assert_same(actual: Listing, expected: &Listing) {
+    let (actual, expected) = (portable(actual), portable(expected.clone()));
+    for (actual, expected) in actual.iter().zip(&expected) {
         assert_eq!(actual, expected);
     }
     assert_eq!(actual.len(), expected.len());
 }
 
-/// Several sessions write, and all but the returned one close.
-fn fill(ensemble: &Ensemble, seed: u64) -> Client {
-    let mut random = Rng::with_seed(seed);
+/// Several sessions make that many writes, and all but the returned one close.
+pub(crate) fn fill(ensemble: &Ensemble, seed: u64, writes: usize) -> Client {
+    let (mut random, release) = (Rng::with_seed(seed), Release::of(&ensemble[1]));
     let mut lasting = ensemble[1].connect().unwrap();
     for _ in 0..4 {
         let mut passing = ensemble[1].connect().unwrap();
-        load::write(&mut lasting, &mut random, 1000);
-        load::write(&mut passing, &mut random, 1000);
+        load::write(&mut lasting, &mut random, release, writes / 8);
+        load::write(&mut passing, &mut random, release, writes / 8);
         passing.close().unwrap();
     }
     lasting
-}
-
-fn contents(directory: &Path) -> Vec<(PathBuf, Vec<u8>)> {
-    let paths = fs::read_dir(directory.join("version-2"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = paths
-        .map(|path| (path.clone(), fs::read(path).unwrap()))
-        .collect();
-    files.sort();
-    files
-}
-
-/// Imports from each snapshot in turn, newest first, removing it afterwards. All must agree.
-fn import_from_every_snapshot(directory: &Path, expected: &Listing, has_digests: bool) -> Imported {
-    let before = contents(directory);
-    let newest = imported(directory);
-    assert!(
-        contents(directory) == before,
-        "the import changed its source"
-    );
-    assert_same(listing(&newest.tree), expected);
-    let is_snapshot = |path: &Path| {
-        path.file_name()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .starts_with("snapshot")
-    };
-    assert!(before.iter().filter(|(path, _)| is_snapshot(path)).count() > 3);
-    loop {
-        let older = imported(directory);
-        assert_eq!(
-            (older.tree.digest(), older.last_zxid),
-            (newest.tree.digest(), newest.last_zxid)
-        );
-        assert_eq!(older.digest_verified, has_digests);
-        let snapshot = older.snapshot.unwrap();
-        if snapshot
-            .file_name()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .starts_with("snapshot.0")
-        {
-            return newest;
-        }
-        fs::remove_file(snapshot).unwrap();
-    }
 }
 
 fn there_and_back(seed: u64, properties: &[&str]) {
     let mut ensemble = Ensemble::launch(&plan(1, properties)).unwrap();
     let directory = ensemble[1].data_directory();
     load::set_quota(&mut ensemble[1].connect().unwrap());
-    let mut client = fill(&ensemble, seed);
+    let mut client = fill(&ensemble, seed, 8000);
     let expected = load::read_all(&mut client);
     assert!(expected.len() > 500, "{}", expected.len());
     assert_same(listing(&imported(&directory).tree), &expected);
+    let has_digests = Release::of(&ensemble[1]).has_digests()
+        && !properties.contains(&"zookeeper.digest.enabled=false");
     ensemble[1].kill();
 
-    let has_digests = !properties.contains(&"zookeeper.digest.enabled=false");
-    let imported = import_from_every_snapshot(&directory, &expected, has_digests);
+    let imported = import_from_every_snapshot(&directory, has_digests);
+    assert_same(listing(&imported.tree), &expected);
     let session = client.session();
     assert_eq!(
         imported
@@ -172,7 +122,8 @@ fn snappy_snapshots_with_ascii_digests() {
 #[ignore = "needs Java"]
 fn an_ensemble_killed_under_load_imports_every_acknowledged_write() {
     let mut ensemble = Ensemble::launch(&plan(3, &[])).unwrap();
-    let mut client = fill(&ensemble, 4);
+    let mut client = fill(&ensemble, 4, 8000);
+    let has_digests = Release::of(&ensemble[1]).has_digests();
     let acknowledged = client.session().last_zxid;
     let request = zabra_jute::Request::SetData {
         path: Some(b"/"),
@@ -191,7 +142,7 @@ fn an_ensemble_killed_under_load_imports_every_acknowledged_write() {
     assert!(
         imports
             .iter()
-            .all(|import| import.digest_verified && import.current_epoch.0 > 0)
+            .all(|import| import.digest_verified == has_digests && import.current_epoch.0 > 0)
     );
     imports.sort_by_key(|import| (import.current_epoch, import.last_zxid));
     assert!(imports[1].last_zxid.0 as i64 > acknowledged);
