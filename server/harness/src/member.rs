@@ -88,6 +88,11 @@ impl Member {
 
     /// Starts the process, without waiting for it to serve.
     pub fn start(&mut self) -> Result<()> {
+        self.start_under(&[])
+    }
+
+    /// Starts it behind the words of `wrapper`, which must exec it, not fork.
+    pub fn start_under(&mut self, wrapper: &[&str]) -> Result<()> {
         ensure!(
             self.process.is_none(),
             "server {} is running already",
@@ -98,10 +103,10 @@ impl Member {
             .append(true)
             .open(self.log_path())?;
         self.log_start = log.metadata()?.len().try_into()?;
-        let mut command = Command::new(&self.command_line[0]);
-        command
-            .args(&self.command_line[1..])
-            .current_dir(&self.directory);
+        let wrapper = wrapper.iter().map(OsString::from);
+        let words: Vec<_> = wrapper.chain(self.command_line.clone()).collect();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(&self.directory);
         command
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)

@@ -15,13 +15,13 @@ use crate::znodes::{Writer, create, listing, writes_on};
 /// Set where a test runs in its own namespaces.
 const ISOLATED: &str = "ZABRA_TEST_ISOLATED";
 
-fn server_line(member: &Member) -> String {
+pub(crate) fn server_line(member: &Member) -> String {
     let (quorum, election) = (member.quorum_address(), member.election_address());
     let (id, client) = (member.id(), member.client_address());
     format!("server.{id}={quorum}:{};{client}", election.port())
 }
 
-fn set_servers(member: &Member, lines: &[String]) -> Result<()> {
+pub(crate) fn set_servers(member: &Member, lines: &[String]) -> Result<()> {
     edit_config(member, |text| {
         let others = text.lines().filter(|line| !line.starts_with("server."));
         let all: Vec<_> = others.chain(lines.iter().map(String::as_str)).collect();

@@ -6,13 +6,14 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use zabra_harness::{Ensemble, Member, wait_for};
-use zabra_jute::CreateMode;
+use zabra_jute::{CreateMode, Request};
 
+use crate::membership::{server_line, set_servers};
 use crate::support::{assert_has, edit_config, failure, on_files, output, plan};
 use crate::znodes::{create, listing, wait_until_gone};
 
 /// Two exports of one history. Both hold `/first` and an ephemeral `/lock`, the later `/second`.
-fn exports() -> Result<[TempDir; 2]> {
+pub(crate) fn exports() -> Result<[TempDir; 2]> {
     let mut source = Ensemble::new(&plan(1).with_settings(&["maxSessionTimeout=6000"]))?;
     let member = &mut source[1];
     let exports = [TempDir::new()?, TempDir::new()?];
@@ -53,7 +54,7 @@ fn refusal(member: &mut Member) -> Result<String> {
     Ok(member.log())
 }
 
-fn is_retired(directory: &Path) -> bool {
+pub(crate) fn is_retired(directory: &Path) -> bool {
     directory.join("version-2").is_file() && directory.join("version-2.imported").is_dir()
 }
 
@@ -104,6 +105,20 @@ fn an_import_is_repeated_until_it_is_adopted() -> Result<()> {
     install(later.path(), &directory)?;
     ensemble.start_all()?;
     assert!(listing(&ensemble[2])?.contains_key("/second"));
+    Ok(())
+}
+
+#[test]
+fn an_import_whose_files_are_gone_does_not_vote() -> Result<()> {
+    let [export, _] = exports()?;
+    let mut ensemble = Ensemble::new(&plan(3))?;
+    let (directory, member) = (ensemble[1].data_directory(), &mut ensemble[1]);
+    install(export.path(), &directory)?;
+    member.start()?;
+    wait_for_line(member, "listens for clients")?;
+    member.kill();
+    fs::remove_dir_all(directory.join("version-2"))?;
+    assert_has(&refusal(member)?, "no ensemble has adopted");
     Ok(())
 }
 
@@ -183,5 +198,37 @@ fn an_export_takes_the_best_of_a_stopped_quorum() -> Result<()> {
     output(&mut export)?;
     target.start_all()?;
     assert_eq!(listing(&target[1])?, expected);
+    Ok(())
+}
+
+#[test]
+fn an_export_needs_a_quorum_of_the_latest_membership() -> Result<()> {
+    let mut ensemble = Ensemble::new(&plan(4).with_settings(&["reconfigEnabled=true"]))?;
+    let lines: Vec<_> = ensemble.members().iter().map(server_line).collect();
+    for id in 1..=3 {
+        set_servers(&ensemble[id], &lines[..3])?;
+    }
+    let stale = fs::read_to_string(ensemble[1].config_path())?;
+    ensemble.start_all()?;
+    ensemble.wait_for_leader_among(&[1, 2, 3])?;
+    listing(&ensemble[4])?;
+    let mut client = ensemble[2].connect()?;
+    client.add_auth("digest", b"super:test")?;
+    let growth = Request::Reconfig {
+        joining: Some(lines[3].as_bytes()),
+        leaving: None,
+        new_members: None,
+        from_config: -1,
+    };
+    client.call(&growth)?.reply()?;
+    ensemble.ids().for_each(|id| ensemble[id].kill());
+    fs::write(ensemble[1].config_path(), stale)?;
+
+    let target = TempDir::new()?;
+    let mut export = on_files(&ensemble[1], &["export", "--to"]);
+    export.arg(target.path());
+    export.arg("--peer").arg(ensemble[2].data_directory());
+    assert_has(&failure(&mut export, 1)?, "no quorum");
+    output(export.arg("--peer").arg(ensemble[3].data_directory()))?;
     Ok(())
 }

@@ -1,17 +1,18 @@
 //! Swapping a real ZooKeeper ensemble for Zabra in place, and back.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use zabra_client::{Client, Options};
-use zabra_harness::{Ensemble, Plan, Process, Program, wait_for, zookeeper_class_path};
-use zabra_jute::CreateMode;
+use zabra_harness::{Ensemble, Member, Plan, Process, Program, wait_for, zookeeper_class_path};
+use zabra_jute::{Acl, CreateMode, List, Request, perms};
 
 use crate::migration::{install, wait_for_line};
-use crate::support::{BINARY, assert_has, on_files, output};
-use crate::znodes::{Writer, create, listing, writes_on};
+use crate::support::{BINARY, SUPER_HASH, assert_has, on_files, output};
+use crate::znodes::{COUNTER, Writer, Znode, create, listing, writes_on};
 
 const LOCK_HOLDER: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -23,8 +24,9 @@ fn zookeeper() -> Result<Plan> {
         class_path: zookeeper_class_path(None)?,
         jvm_flags: vec!["-Xmx256m".into(), "-XX:TieredStopAtLevel=1".into()],
     };
+    // ZooKeeper 3.4 starts with no snapshot.
     Ok(Plan::new(program, 3)
-        .with_settings(&["maxSessionTimeout=120000"])
+        .with_settings(&["maxSessionTimeout=120000", "snapshot.trust.empty=true"])
         .with_properties(&["zookeeper.preAllocSize=256", "zookeeper.snapCount=400"]))
 }
 
@@ -48,6 +50,34 @@ fn kill_under_load(ensemble: &mut Ensemble) -> Result<i32> {
     Ok(writer.finish().0)
 }
 
+/// All but the znode that takes the load, and the one to which an import from 3.4 adds `config`.
+fn quiet_znodes(member: &Member) -> Result<BTreeMap<String, Znode>> {
+    let mut nodes = listing(member)?;
+    nodes.remove(COUNTER);
+    nodes.remove("/zookeeper");
+    Ok(nodes)
+}
+
+/// Makes znodes with ACLs of several schemes, one of them set afterwards. Anyone can list them.
+fn create_guarded(client: &mut Client, parent: &str) -> Result<()> {
+    let user = format!("super:{SUPER_HASH}");
+    let acl = [
+        Acl::new(perms::READ | perms::ADMIN, "world", "anyone"),
+        Acl::new(perms::WRITE, "digest", &user),
+        Acl::new(perms::CREATE, "ip", "10.1.2.3"),
+    ];
+    create(client, parent)?;
+    let child = format!("{parent}/child");
+    client.create_with_acl(&child, b"", CreateMode::Persistent, &acl)?;
+    let request = Request::SetAcl {
+        path: Some(parent.as_bytes()),
+        acl: List::new(&acl[..2]),
+        version: -1,
+    };
+    client.call(&request)?.reply()?;
+    Ok(())
+}
+
 fn hold_curator_lock(ensemble: &Ensemble, scratch: &TempDir) -> Result<Process> {
     let printed = scratch.path().join("holder.log");
     let jars = "zookeeper curator-client curator-framework curator-recipes slf4j-nop".split(' ');
@@ -68,28 +98,44 @@ fn hold_curator_lock(ensemble: &Ensemble, scratch: &TempDir) -> Result<Process> 
 }
 
 #[test]
-#[ignore = "needs a JDK, ZooKeeper and libcurator-recipes-java"]
-fn an_ensemble_killed_under_load_moves_in_and_back() -> Result<()> {
+#[ignore = "needs a JDK, ZooKeeper 3.5 or later, and libcurator-recipes-java"]
+fn a_curator_lock_is_held_across_the_swap() -> Result<()> {
     let mut ensemble = Ensemble::launch(&zookeeper()?)?;
     let scratch = TempDir::new()?;
     let mut holder = hold_curator_lock(&ensemble, &scratch)?;
+    kill_under_load(&mut ensemble)?;
+    start_as(&mut ensemble, &zabra())?;
+    create(&mut ensemble[1].connect()?, "/swapped")?;
+    assert!(holder.wait()?.success());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs Java and ZooKeeper"]
+fn an_ensemble_killed_under_load_moves_in_and_back() -> Result<()> {
+    let mut ensemble = Ensemble::launch(&zookeeper()?)?;
     let mut client = ensemble[1].connect()?;
     client.create("/ephemeral", b"", CreateMode::Ephemeral)?;
+    create_guarded(&mut client, "/theirs")?;
+    create(&mut client, COUNTER)?;
+    let before = quiet_znodes(&ensemble[1])?;
     let rehearsal = output(&mut on_files(&ensemble[1], &["import", "--check"]))?;
-    assert_has(&rehearsal, "the digest matches");
+    // ZooKeeper keeps digests since 3.6, and reports on them.
+    let has_digests = ensemble[1].ask("mntr")?.contains("digest_mismatches");
+    assert_eq!(rehearsal.contains("the digest matches"), has_digests);
     let acknowledged = kill_under_load(&mut ensemble)?;
 
     start_as(&mut ensemble, &zabra())?;
     let servers = ensemble.connect_string();
     let mut client = Client::resume(&servers, client.session(), &Options::default())?;
     assert!(client.exists("/ephemeral", false)?.is_some());
+    assert_eq!(quiet_znodes(&ensemble[1])?, before);
+    create_guarded(&mut client, "/ours")?;
     client.close()?;
     assert!(writes_on(&ensemble[1])? >= acknowledged);
-    create(&mut ensemble[1].connect()?, "/swapped")?;
-    assert!(holder.wait()?.success());
-    let mut expected = listing(&ensemble[1])?;
+    let expected = quiet_znodes(&ensemble[1])?;
     for id in [2, 3] {
-        assert_eq!(listing(&ensemble[id])?, expected);
+        assert_eq!(listing(&ensemble[id])?, listing(&ensemble[1])?);
     }
 
     let acknowledged = kill_under_load(&mut ensemble)?;
@@ -97,6 +143,7 @@ fn an_ensemble_killed_under_load_moves_in_and_back() -> Result<()> {
     ensemble[1].start()?;
     assert!(!ensemble[1].wait_for_exit()?.success());
 
+    let scratch = TempDir::new()?;
     let mut export = on_files(&ensemble[1], &["export", "--to"]);
     export.arg(scratch.path());
     output(export.arg("--peer").arg(ensemble[2].data_directory()))?;
@@ -106,11 +153,7 @@ fn an_ensemble_killed_under_load_moves_in_and_back() -> Result<()> {
     }
     start_as(&mut ensemble, &zookeeper()?)?;
     assert!(writes_on(&ensemble[3])? >= acknowledged);
-    let mut back = listing(&ensemble[3])?;
-    for nodes in [&mut back, &mut expected] {
-        nodes.remove("/counter");
-    }
-    assert_eq!(back, expected);
+    assert_eq!(quiet_znodes(&ensemble[3])?, expected);
     Ok(())
 }
 
@@ -130,13 +173,13 @@ fn beside_zookeeper_peers_it_serves_nothing_and_can_be_taken_back() -> Result<()
 
     ensemble[1].run_as(&zookeeper()?);
     ensemble[1].start()?;
-    let expected = listing(&ensemble[1])?;
+    let expected = quiet_znodes(&ensemble[1])?;
     assert!(expected.contains_key("/meanwhile"));
 
     // The first import is stale by now, and must be made again.
     ensemble.ids().for_each(|id| ensemble[id].kill());
     start_as(&mut ensemble, &zabra())?;
     assert_has(&ensemble[1].log(), "imported in");
-    assert_eq!(listing(&ensemble[1])?, expected);
+    assert_eq!(quiet_znodes(&ensemble[1])?, expected);
     Ok(())
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use zabra_client::Client;
 use zabra_harness::{Member, wait_for};
-use zabra_jute::{CreateMode, Request, Stat};
+use zabra_jute::{CreateMode, Encode, Reply, Request, Stat};
 
-const COUNTER: &str = "/counter";
+pub(crate) const COUNTER: &str = "/counter";
 const IN_FLIGHT: usize = 50;
 
 /// Sets one znode over and over, so that its version counts the writes.
@@ -86,19 +86,34 @@ pub(crate) fn writes_on(member: &Member) -> Result<i32> {
     Ok(caught_up(member)?.get_data(COUNTER, false)?.1.version)
 }
 
-/// Every znode's data and Stat, but for the configuration, which each server fills from its files.
-pub(crate) fn listing(member: &Member) -> Result<BTreeMap<String, (Vec<u8>, Stat)>> {
+/// A znode's data, Stat and encoded ACL.
+pub(crate) type Znode = (Vec<u8>, Stat, Vec<u8>);
+
+/// Every znode but the configuration, which each server fills from its files.
+pub(crate) fn listing(member: &Member) -> Result<BTreeMap<String, Znode>> {
     let mut client = caught_up(member)?;
     let (mut nodes, mut paths) = (BTreeMap::new(), vec!["/".to_owned()]);
     while let Some(path) = paths.pop() {
         for name in client.get_children(&path, false)? {
             paths.push(format!("{}/{name}", path.trim_end_matches('/')));
         }
-        let node = client.get_data(&path, false)?;
-        nodes.insert(path, node);
+        let (data, stat) = client.get_data(&path, false)?;
+        let acl = encoded_acl(&mut client, &path)?;
+        nodes.insert(path, (data, stat, acl));
     }
     nodes.remove("/zookeeper/config");
     Ok(nodes)
+}
+
+fn encoded_acl(client: &mut Client, path: &str) -> Result<Vec<u8>> {
+    let path = Some(path.as_bytes());
+    let response = client.call(&Request::GetAcl { path })?;
+    let Reply::Acl(acl, _) = response.reply()? else {
+        bail!("the reply holds no ACL");
+    };
+    let mut encoded = Vec::new();
+    acl.encode(&mut encoded);
+    Ok(encoded)
 }
 
 pub(crate) fn wait_until_gone(member: &Member, path: &str) -> Result<()> {
