@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use fastrand::Rng;
-use zabra_zab::{Epoch, ServerId, Zxid};
+use zabra_zab::{Epoch, Membership, Node, ServerId, Zxid};
 
 use crate::faults::Faults;
 use crate::{Cluster, Shape, Workload};
@@ -23,6 +23,8 @@ pub struct Outcome {
     pub events: u64,
     /// How many faults were injected.
     pub faults: u64,
+    /// How many of them lost or damaged the disk of a server whose file was out of date.
+    pub stale_files: u64,
     /// How many leaders were established.
     pub leaders: u64,
     /// How many batches were committed.
@@ -72,6 +74,7 @@ pub fn explore<W: Workload>(
         fingerprint: cluster.agenda.fingerprint,
         events: cluster.agenda.scheduled,
         faults: faults.injected,
+        stale_files: faults.stale_files,
         leaders: cluster.checks.leadership.leaders.len() as u64,
         batches: cluster.checks.history.committed_batches,
         time: cluster.time(),
@@ -115,7 +118,17 @@ fn demand<W: Workload>(
     for id in cluster.shape.servers() {
         let report = cluster.node(id).map(|node| node.report());
         let state = report.map(|r| (r.status.role, r.status.applied, r.last_logged, r.epochs));
-        write!(states, "\n  {id}: {state:?}").expect("a string takes any text");
+        let memberships = cluster.node(id).into_iter().flat_map(Node::memberships);
+        let memberships: Vec<_> = memberships.map(outline).collect();
+        let stopped = cluster.stop_reason(id);
+        write!(states, "\n  {id}: {state:?} {memberships:?} {stopped:?}")
+            .expect("a string takes any text");
     }
     panic!("{group:?} are healed but do not {goal}:{states}");
+}
+
+/// A membership's version, and each voter's id, group and weight.
+fn outline(membership: &Membership) -> (Zxid, Vec<(u64, Option<u64>, u32)>) {
+    let voters = membership.voters().map(|it| (it.id.0, it.group, it.weight));
+    (membership.version, voters.collect())
 }

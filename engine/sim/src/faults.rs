@@ -76,6 +76,7 @@ pub(crate) struct Faults {
     outage: Duration,
     repairs: Vec<(Duration, Repair)>,
     pub(crate) injected: u64,
+    pub(crate) stale_files: u64,
 }
 
 impl Faults {
@@ -92,6 +93,7 @@ impl Faults {
             outage: Duration::from_millis(pick(&mut rng, &[30, 800, 2500, 5000])),
             repairs: Vec::new(),
             injected: 0,
+            stale_files: 0,
             mix,
             rng,
         }
@@ -151,9 +153,7 @@ impl Faults {
                 cluster.set_disk_stalled(id, true);
                 self.plan(time, Repair::Unstall(id));
             }
-            Fault::Rot | Fault::Wipe if !can_lose_disk(cluster, id) => {}
-            Fault::Rot => self.rot(cluster, id),
-            Fault::Wipe => cluster.wipe(id),
+            Fault::Rot | Fault::Wipe => self.lose_disk(cluster, fault, id),
             Fault::Pause => {
                 cluster.set_paused(id, true);
                 self.plan(time, Repair::Resume(id));
@@ -195,6 +195,24 @@ impl Faults {
         }
     }
 
+    /// The server comes back with the file that it had, or with one from any other time.
+    fn lose_disk<W: Workload>(&mut self, cluster: &mut Cluster<W>, fault: Fault, id: ServerId) {
+        let other = cluster.checks.memberships.any_file(id, &mut self.rng);
+        let file = other.filter(|_| self.rng.bool());
+        let file = file.unwrap_or_else(|| cluster.file(id).clone());
+        if !cluster.can_lose_disk(id, &file) {
+            return;
+        }
+        let voters: Vec<_> = file.voters().map(|voter| voter.id).collect();
+        tracing::info!("the file of server {id} lists the voters {voters:?}");
+        self.stale_files += u64::from(file.members != cluster.checks.history.membership.members);
+        cluster.edit_file(id, file);
+        match fault {
+            Fault::Rot => self.rot(cluster, id),
+            _ => cluster.wipe(id),
+        }
+    }
+
     /// Flips a bit anywhere but in the log's last flush, where rot is taken for a tear.
     fn rot<W: Workload>(&mut self, cluster: &mut Cluster<W>, id: ServerId) {
         let (inspector, mut last_flush) = (cluster.inspect(id), None);
@@ -225,7 +243,8 @@ impl Faults {
         let offset = pick(&mut self.rng, &[offset, offset / 512 * 512 + offset % 40]);
         tracing::info!("rot in {} at {offset}", path.display());
         cluster.rot(id, &path, offset);
-        if self.rng.u8(..4) > 0 {
+        // A change of membership must not come to rest on damage that is yet to be found.
+        if cluster.shape.settings.reconfig_enabled || self.rng.u8(..4) > 0 {
             cluster.kill(id);
         }
     }
@@ -250,12 +269,4 @@ impl Faults {
             }
         }
     }
-}
-
-/// Lost and damaged disks stay a minority until they are repaired. A wiped server knows only the
-/// membership in its file, so no disk is lost while that may be out of date.
-fn can_lose_disk<W: Workload>(cluster: &Cluster<W>, id: ServerId) -> bool {
-    let is_sound = |other| other != id && cluster.checks.durability.is_sound(other);
-    let settings = &cluster.shape.settings;
-    !settings.reconfig_enabled && settings.membership.is_quorum(is_sound)
 }

@@ -10,6 +10,7 @@
 mod agenda;
 mod check;
 mod cluster;
+mod disk_loss;
 mod explore;
 mod faults;
 mod journal;

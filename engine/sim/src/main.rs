@@ -35,7 +35,7 @@ fn main() {
     }));
 
     let (start, limit) = (Instant::now(), arguments.seconds.map(Duration::from_secs));
-    let (mut seeds, mut faults, mut leaders, mut batches) = (0, 0, 0, 0);
+    let (mut seeds, mut faults, mut stale_files, mut leaders, mut batches) = (0, 0, 0, 0, 0);
     let mut simulated = Duration::ZERO;
     while seeds < arguments.count && limit.is_none_or(|limit| start.elapsed() < limit) {
         let seed = arguments.first.wrapping_add(seeds);
@@ -43,13 +43,14 @@ fn main() {
         let outcome = explore(seed, JournalClients::random);
         seeds += 1;
         faults += outcome.faults;
+        stale_files += outcome.stale_files;
         leaders += outcome.leaders;
         batches += outcome.batches;
         simulated += outcome.time;
     }
     println!(
-        "{seeds} seeds passed in {:.1?}: {faults} faults, {leaders} leaders, \
-         {batches} batches, {} simulated seconds",
+        "{seeds} seeds passed in {:.1?}: {faults} faults ({stale_files} disks lost with a stale \
+         file), {leaders} leaders, {batches} batches, {} simulated seconds",
         start.elapsed(),
         simulated.as_secs()
     );

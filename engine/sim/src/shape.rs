@@ -51,6 +51,17 @@ pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
+/// Gives the voters random groups and weights. The first always has weight, so a quorum exists.
+pub(crate) fn weigh(membership: &mut Membership, rng: &mut Rng) {
+    let groups = pick(rng, &[1, 2, 3]);
+    let members = membership.members.iter_mut();
+    let voters = members.filter(|member| member.role == MemberRole::Participant);
+    for (index, voter) in voters.enumerate() {
+        voter.group = Some(rng.u64(..groups));
+        voter.weight = pick(rng, &[0, 1, 1, 1, 2, 3]).max(u32::from(index == 0));
+    }
+}
+
 impl Shape {
     /// A quick and steady ensemble with small segments, which takes snapshots only on request.
     pub fn new(voters: u64, observers: u64) -> Shape {
@@ -88,6 +99,9 @@ impl Shape {
         let voters = pick(rng, &[1, 3, 3, 3, 3, 3, 5, 5]);
         let mut shape = Shape::new(voters, pick(rng, &[0, 0, 0, 1, 2]));
         let settings = &mut shape.settings;
+        if rng.u8(..4) == 0 {
+            weigh(&mut settings.membership, rng);
+        }
         settings.batch_bytes = pick(rng, &[1, 200, 2000]);
         settings.batches_in_flight = pick(rng, &[1, 2, 4, 16]);
         settings.window_bytes = pick(rng, &[1, 1500, 10_000]);

@@ -90,7 +90,9 @@ impl<M: StateMachine> Local<M> {
             || local.epochs.current == Epoch(0)
             || local.replica.ledger.is_provisional();
         if let Some(damage) = recovered.damage {
-            if local.quorums.voters().all(|voter| voter.id == local.id()) {
+            // What is left of the log may be from before the ensemble grew.
+            let listed = local.settings.membership.voters();
+            if (local.quorums.voters().chain(listed)).all(|voter| voter.id == local.id()) {
                 return Err(Failure::Damaged(damage));
             }
             tracing::error!("{damage}; this server will not vote until a leader has refilled it");

@@ -81,6 +81,10 @@ impl Durability {
         self.0[index(id)].pending.iter().map(|it| it.2).sum()
     }
 
+    pub(super) fn is_flushed(&self, id: ServerId) -> bool {
+        self.0[index(id)].pending.is_empty()
+    }
+
     /// Whether its files may be damaged.
     pub(crate) fn is_suspect(&self, id: ServerId) -> bool {
         self.0[index(id)].rotten || self.0[index(id)].damaged

@@ -27,7 +27,7 @@ pub(crate) struct History {
     imports: BTreeMap<ServerId, Zxid>,
     tip: Zxid,
     /// As of the tip.
-    membership: Arc<Membership>,
+    pub(crate) membership: Arc<Membership>,
     pub(crate) committed_batches: u64,
 }
 

@@ -10,6 +10,7 @@ use zabra_wal::Inspector;
 use zabra_zab::{Message, Node, Role, ServerId, StateMachine};
 
 use crate::Shape;
+use crate::disk_loss::Memberships;
 use bounds::Bounds;
 use durability::Durability;
 pub(crate) use durability::{Position, Stored};
@@ -23,6 +24,7 @@ pub(crate) struct Checks {
     pub(crate) durability: Durability,
     pub(crate) leadership: Leadership,
     pub(crate) bounds: Bounds,
+    pub(crate) memberships: Memberships,
 }
 
 impl Checks {
@@ -32,6 +34,7 @@ impl Checks {
             durability: Durability::new(shape.servers().len()),
             leadership: Leadership::default(),
             bounds: Bounds::new(&shape.settings),
+            memberships: Memberships::default(),
         }
     }
 
@@ -81,6 +84,8 @@ impl Checks {
         let (status, epoch) = (node.status(), self.durability.submitted(id).epochs.accepted);
         self.history
             .on_applied(status, epoch, node.machine().digest());
+        self.memberships
+            .on_state(node, self.durability.is_flushed(id));
         if status.role == Role::Leading && status.is_serving() {
             self.leadership.on_leading(status, &self.history);
         }

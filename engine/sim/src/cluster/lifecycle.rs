@@ -7,7 +7,8 @@ use std::time::Duration;
 use zabra_types::{EpochRecord, LogOp, Ticket};
 use zabra_wal::{FakeDisk, Inspector, Store};
 use zabra_zab::{
-    Base, Election, Node, Recovery, ServerId, Settings, StateMachine, Zxid, imported_snapshot,
+    Base, Election, Membership, Node, Recovery, ServerId, Settings, StateMachine, Zxid,
+    imported_snapshot,
 };
 
 use super::stages::{Process, clocks};
@@ -74,11 +75,12 @@ impl<W: Workload> Cluster<W> {
     }
 
     fn boot(&mut self, id: ServerId) -> Result<Process<W::Machine>, String> {
-        let (server, rng) = (&self.servers[index(id)], &mut self.agenda.rng);
         let settings = Settings {
             id,
+            membership: self.file(id).clone(),
             ..self.shape.settings.clone()
         };
+        let (server, rng) = (&self.servers[index(id)], &mut self.agenda.rng);
         let clock_offset = Duration::from_millis(rng.u64(..1_000_000));
         let now = clocks(self.agenda.time, clock_offset, server.wall_offset_ms);
         let election = Election::new(&settings, rng.u64(..));
@@ -152,6 +154,17 @@ impl<W: Workload> Cluster<W> {
         self.kill(id);
         self.servers[index(id)].disk.wipe();
         self.checks.durability.on_wipe(id);
+    }
+
+    /// The membership in a server's configuration file.
+    pub(crate) fn file(&self, id: ServerId) -> &Membership {
+        let own = self.servers[index(id)].file.as_ref();
+        own.unwrap_or(&self.shape.settings.membership)
+    }
+
+    /// Gives one server another configuration file, from its next start on.
+    pub fn edit_file(&mut self, id: ServerId, membership: Membership) {
+        self.servers[index(id)].file = Some(membership);
     }
 
     /// Flips a bit in one of a server's files.

@@ -6,7 +6,7 @@ mod stages;
 use std::time::Duration;
 
 use zabra_wal::FakeDisk;
-use zabra_zab::{Control, Input, Message, Node, Role, ServerId, Zxid};
+use zabra_zab::{Control, Input, Membership, Message, Node, Role, ServerId, Zxid};
 
 use crate::agenda::{Agenda, Event, Stage, Wake};
 use crate::check::Checks;
@@ -28,6 +28,8 @@ pub struct Sent {
 /// A machine, which outlives its processes.
 struct Server<W: Workload> {
     disk: FakeDisk,
+    /// The membership in its configuration file, if that is not the shape's.
+    file: Option<Membership>,
     process: Option<Box<Process<W::Machine>>>,
     /// Counts its processes.
     life: u64,
@@ -68,6 +70,7 @@ impl<W: Workload> Cluster<W> {
         agenda.at(Duration::ZERO, Event::Clients);
         let server = |_| Server {
             disk: FakeDisk::new(agenda.rng.u64(..)),
+            file: None,
             process: None,
             life: 0,
             paused: false,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use zabra_zab::{Confirmation, ServerId, Settings, Zxid};
 
-use super::{Journal, Notice, Request};
+use super::{Journal, Notice, Request, WEIGHTED};
 use crate::shape::pick;
 use crate::{Scene, Shape, Turn, Workload};
 
@@ -48,7 +48,7 @@ pub struct JournalClients {
 impl JournalClients {
     /// Clients that act by themselves, at a random pace. Some turn reconfiguration on, and use it.
     pub fn random(rng: &mut Rng, shape: &mut Shape) -> JournalClients {
-        shape.settings.reconfig_enabled = rng.u8(..4) == 0;
+        shape.settings.reconfig_enabled = rng.u8(..3) == 0;
         JournalClients {
             reconfig_odds: (shape.settings.reconfig_enabled).then(|| pick(rng, &[4, 20])),
             pause: Some(Duration::from_millis(pick(rng, &[40, 100, 100, 400]))),
@@ -138,6 +138,7 @@ impl Workload for JournalClients {
                 let mut voters = scene.running.to_vec();
                 voters.retain(|_| scene.rng.u8(..3) > 0);
                 self.reconfigure(server, &voters);
+                self.desk(server).next_voters |= pick(scene.rng, &[0, 0, 0, WEIGHTED]);
             }
             let desk = self.desk(server);
             desk.wants_confirmation |= scene.rng.u8(..3) == 0;

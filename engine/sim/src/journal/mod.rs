@@ -5,17 +5,21 @@ mod clients;
 use std::collections::VecDeque;
 
 use bytes::{Buf, BufMut, Bytes};
+use fastrand::Rng;
 use zabra_zab::{
     Committed, Context, Malformed, Member, Membership, Preparing, ServerId, StateMachine, Zxid,
 };
 
 use crate::agenda::mix;
+use crate::shape::weigh;
 pub use clients::JournalClients;
 
 /// How many digests the state holds, which gives snapshots several chunks.
 const DIGESTS_KEPT: usize = 40;
 /// The leader adds an entry of its own after this many others.
 const DECISION_INTERVAL: u64 = 23;
+/// Among a request's voters, this bit stands for no server but asks for groups and weights.
+const WEIGHTED: u32 = 1;
 
 /// A request, named by its place in the stream of one origin. Stream zero is a leader's decision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,10 +52,17 @@ impl Request {
 
     fn membership(self) -> Option<Membership> {
         let ids = (1..u64::from(u32::BITS)).filter(|id| self.voters >> id & 1 == 1);
-        (self.voters != 0).then(|| Membership {
+        let mut membership = Membership {
             version: Zxid::ZERO,
             members: ids.map(ServerId).map(Member::participant).collect(),
-        })
+        };
+        if self.voters & WEIGHTED != 0 {
+            weigh(
+                &mut membership,
+                &mut Rng::with_seed(mix(self.stream, self.sequence)),
+            );
+        }
+        (!membership.members.is_empty()).then_some(membership)
     }
 
     fn digest_after(self, before: u64, zxid: Zxid) -> u64 {

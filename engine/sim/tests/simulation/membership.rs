@@ -151,3 +151,92 @@ fn a_commit_that_one_server_heard_of_and_its_leader_forgot_is_passed_on() {
     script.heal();
     script.settle(&FIVE);
 }
+
+#[test]
+fn a_wiped_server_with_an_old_file_waits_for_the_voters_that_its_peers_name() {
+    let mut script = reconfigurable(0);
+    reconfigure(&mut script, &[C, D, E]);
+    [A, B, E].iter().for_each(|id| script.kill(*id));
+    script.commit(C, 1);
+    script.kill(D);
+    script.wipe(C);
+    [A, B, C, E].iter().for_each(|id| script.start(*id));
+    assert_eq!(voters(&script, C), ALL);
+    assert!(!script.run_until(10 * SECOND, |it| it.leader().is_some()));
+    script.launch(&FIVE);
+    assert_eq!(script.report(C).status.applied, zxid(1, 3));
+}
+
+#[test]
+fn the_longer_log_of_a_removed_leader_does_not_stop_a_wiped_voter() {
+    let mut script = reconfigurable(0);
+    script.set_disk_stalled(A, true);
+    reconfigure(&mut script, &[A, B]);
+    script.cut_port(C, A, Port::Quorum);
+    script.cut_port(C, B, Port::Quorum);
+    script.write(C, 1);
+    script.set_disk_stalled(A, false);
+    script.until(|it| it.committed() == zxid(1, 2));
+    script.wipe(B);
+    script.reset_links(C, 1.0);
+    script.run_for(SECOND);
+    assert!(script.report(C).last_logged > script.report(A).last_logged);
+    script.heal();
+    script.launch(&FIVE);
+    assert_eq!(script.leader(), Some(A));
+}
+
+#[test]
+fn a_founder_whose_log_is_damaged_before_the_ensemble_grew_is_refilled() {
+    let mut shape = Shape::new(1, 2);
+    shape.settings.reconfig_enabled = true;
+    let mut script = Script::serving(shape, 0);
+    script.commit(A, 3);
+    reconfigure(&mut script, &ALL);
+    script.kill(A);
+    script.edit_file(A, Shape::new(3, 0).settings.membership);
+    let mut reader = script.inspect(A).read_segment(1).unwrap();
+    let mut writes = std::iter::from_fn(|| reader.next_envelope().unwrap());
+    let fourth = writes.find(|it| it.records.iter().any(|record| record.last == zxid(1, 4)));
+    script.rot(A, reader.path(), fourth.unwrap().extent.end - 1);
+    script.start(A);
+    assert_eq!(voters(&script, A), [A]);
+    script.settle(&ALL);
+    assert_eq!(voters(&script, A), ALL);
+}
+
+/// A fourth voter comes and the first goes, while any server may lead and lose its power.
+#[test]
+fn scenario_40_files_are_edited_in_any_order_while_leaders_fail() {
+    for seed in 0..40 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut script = Script::serving(Shape::new(3, 1), seed);
+        let four = Shape::new(4, 0).settings.membership;
+        let mut three = four.clone();
+        three.members.remove(0);
+        for (file, ids) in [(four, &[A, B, C, D][..]), (three, &[B, C, D])] {
+            if ids[0] != A {
+                script.kill(A);
+            }
+            let mut order = ids.to_vec();
+            rng.shuffle(&mut order);
+            // The new server comes first.
+            order.sort_by_key(|id| *id != D || ids[0] != A);
+            for id in order {
+                let leader = script.leader().unwrap_or(id);
+                script.power_loss(leader);
+                script.kill(id);
+                script.edit_file(id, file.clone());
+                ids.iter().for_each(|id| script.start(*id));
+                script.until(|it| it.leader().is_some());
+                let leader = script.leader().unwrap();
+                script.commit(leader, 1);
+            }
+            script.settle(ids);
+        }
+        assert_eq!(script.workload.answered, 8);
+        script.kill(B);
+        script.settle(&[C, D]);
+        script.commit(D, 1);
+    }
+}

@@ -12,6 +12,7 @@ fn random_faults_break_no_invariant() {
     let outcomes: Vec<_> = (0..300).map(run).collect();
     assert!(outcomes.iter().map(|it| it.faults).sum::<u64>() > 3000);
     assert!(outcomes.iter().map(|it| it.leaders).sum::<u64>() > 1000);
+    assert!(outcomes.iter().map(|it| it.stale_files).sum::<u64>() > 20);
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub(crate) use self::notification::{Ballot, Participation, Profile};
 pub use self::notification::{Elected, Notification, Stance};
 use self::peers::Peers;
 use self::tally::Tally;
-use crate::{LinkCommand, LinkEvent, Now, ServerId, Settings, Vouch};
+use crate::{LinkCommand, LinkEvent, Now, ServerId, Settings, Standing, Vouch};
 
 /// How many ticks pass between repeats of a warning.
 const WARNING_TICKS: u64 = 50;
@@ -102,7 +102,10 @@ impl Election {
         self.learn_of_commits();
         let Some(stance) = &self.stance else { return };
         let tally = self.tally(stance);
-        let unlinked = (tally.known_voters())
+        // A damaged log may end at a membership whose voters are gone. The file leads to others.
+        let is_sound = stance.profile.standing == Standing::Sound;
+        let listed = self.settings.membership.voters().filter(|_| !is_sound);
+        let unlinked = (tally.known_voters().chain(listed))
             .filter(|voter| voter.id != self.settings.id && self.peers.needs_dial(voter.id));
         for voter in unlinked
             .map(|voter| self.settings.membership.dialable(voter))

@@ -79,7 +79,8 @@ pub struct Elected {
 /// A server's part in the election under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub(crate) struct Ballot {
-    /// The servers it hears from. A pair only counts if each hears the other.
+    /// The servers that it hears from and takes for voters. A pair only counts if each lists the
+    /// other, or a server that only some files name could draw votes that never make a quorum.
     pub(crate) hears: Vec<ServerId>,
     /// It may vote: it is ready, and not a blank server that must wait.
     pub(crate) voting: bool,
@@ -100,6 +101,13 @@ pub struct Notification {
     pub(crate) ballot: Ballot,
     /// The memberships in its log that are in force, for servers that have missed them.
     pub(crate) memberships: Vec<Membership>,
+}
+
+impl Notification {
+    /// Whether its sender, `id`, knows of a committed membership from which on it has no vote.
+    pub(crate) fn has_left(&self, id: ServerId) -> bool {
+        self.profile.membership > Zxid::ZERO && !self.memberships.iter().any(|it| it.is_voter(id))
+    }
 }
 
 impl Wire for Notification {

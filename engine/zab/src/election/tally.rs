@@ -117,11 +117,15 @@ impl<'a> Tally<'a> {
         if self.stance.profile.standing == Standing::Sound || !self.awaited().is_empty() {
             return None;
         }
-        let reports = || self.heard().map(|(_, it)| it.profile);
-        let lookers = reports().filter(|it| it.role == Role::Looking);
+        let reports = self.heard().map(|(_, it)| it.profile);
+        let lookers = reports.filter(|it| it.role == Role::Looking);
+        // A server that knows it has left cannot lead, and left all that is committed with those
+        // that stay. Its longer log would rule out every candidate.
+        let staying = self.heard().filter(|(id, it)| !it.has_left(*id));
+        let credentials = staying.map(|(_, it)| it.profile.credentials);
         Some(Vouch {
             accepted: lookers.map(|it| it.accepted).max().unwrap_or_default(),
-            credentials: reports().map(|it| it.credentials).max().unwrap_or_default(),
+            credentials: credentials.max().unwrap_or_default(),
         })
     }
 
@@ -137,7 +141,7 @@ impl<'a> Tally<'a> {
     }
 
     pub(super) fn ballot(&self) -> Ballot {
-        let hears = self.peers.latest().map(|(id, _)| id).collect();
+        let hears = self.heard().map(|(id, _)| id).collect();
         let own = &self.stance.profile;
         if !own.is_ready() || !self.is_known_voter(self.id) || !self.awaited().is_empty() {
             return Ballot {
