@@ -1,7 +1,7 @@
 //! What all clients together have seen, and the rules that it must obey.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,7 +21,6 @@ struct SessionRecord {
     /// It must exist until then, because a server has answered it.
     promised_until: Duration,
     gone_at: Option<Duration>,
-    may_close: bool,
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +37,8 @@ pub(crate) type Tally = Rc<RefCell<Counts>>;
 pub(crate) struct History {
     registers: BTreeMap<String, Register>,
     sessions: BTreeMap<i64, SessionRecord>,
+    /// The sessions that their own clients have asked to close.
+    closing: BTreeSet<i64>,
     pub(crate) tally: Tally,
 }
 
@@ -99,11 +100,10 @@ impl History {
             opened_by: zxid,
             promised_until: now,
             gone_at: None,
-            may_close: false,
         };
         let record = self.sessions.entry(session).or_insert(fresh);
         record.promised_until = now + timeout * 2 / 3;
-        let gone_at = record.gone_at.filter(|_| !record.may_close);
+        let gone_at = record.gone_at.filter(|_| !self.closing.contains(&session));
         assert_eq!(
             gone_at, None,
             "session {session:#x} was answered at {now:?}, after it expired"
@@ -116,9 +116,7 @@ impl History {
 
     /// Notes that the client itself is closing the session.
     pub(crate) fn note_closing(&mut self, session: i64) {
-        if let Some(record) = self.sessions.get_mut(&session) {
-            record.may_close = true;
-        }
+        self.closing.insert(session);
     }
 
     /// Invariant 7 on one server: no session ends early, and each ephemeral has a live owner.
@@ -128,13 +126,13 @@ impl History {
             .iter_mut()
             .filter(|(_, record)| record.gone_at.is_none() && applied >= record.opened_by);
         for (&id, record) in watched.filter(|(id, _)| tree.session(SessionId(**id)).is_none()) {
-            let until = record.promised_until;
+            let (until, may_close) = (record.promised_until, self.closing.contains(&id));
             assert!(
-                record.may_close || now >= until,
+                may_close || now >= until,
                 "session {id:#x} expired at {now:?}, before {until:?}"
             );
             record.gone_at = Some(now);
-            self.tally.borrow_mut().sessions_expired += u64::from(!record.may_close);
+            self.tally.borrow_mut().sessions_expired += u64::from(!may_close);
         }
         let mut owned = 0;
         for session in tree.sessions() {

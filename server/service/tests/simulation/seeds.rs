@@ -26,7 +26,10 @@ fn random_world(rng: &mut Rng) -> World {
             ..Limits::default()
         },
     };
+    let local_sessions = rng.u8(..4) == 0;
     let mut world = World::new(Settings {
+        local_sessions,
+        upgrade_local_sessions: rng.u8(..4) > 0,
         shards: rng.u16(1..=2),
         min_session_timeout: Duration::from_secs(1),
         limits,
@@ -35,9 +38,11 @@ fn random_world(rng: &mut Rng) -> World {
     world.unsent_bound = limits.unsent + 3 * MAX_VALUE_BYTES;
     for number in 0..rng.u32(2..6) {
         let timeout = Duration::from_millis(rng.u64(1000..3000));
-        world
-            .workers
-            .push(Worker::new(format!("/own-{number}"), timeout));
+        world.workers.push(Worker::new(
+            format!("/own-{number}"),
+            timeout,
+            !local_sessions,
+        ));
     }
     world
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use zabra_jute::{
-    CreateMode, ErrorCode, List, OpCode, Reader, Reply, ReplyHeader, Request, SetWatches, Stat,
-    WatchEvent, xid,
+    CreateMode, ErrorCode, List, Multi, OpCode, Outcome, Reader, Reply, ReplyHeader, Request,
+    SetWatches, Stat, Step, WatchEvent, xid,
 };
 
 use crate::history::History;
@@ -25,6 +25,7 @@ pub(crate) const MAX_VALUE_BYTES: usize = 600;
 enum Expect {
     Success,
     Anything,
+    RolledBack,
     Written {
         path: String,
         value: Vec<u8>,
@@ -41,6 +42,8 @@ pub(crate) struct Worker {
     /// The node that only this worker sets.
     own: String,
     timeout: Duration,
+    /// Whether a new connection rules out late writes of the old one, as with a global session.
+    is_fenced: bool,
     link: Option<Link>,
     session: Option<Credentials>,
     established: bool,
@@ -61,8 +64,9 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn new(own: String, timeout: Duration) -> Worker {
+    pub(crate) fn new(own: String, timeout: Duration, is_fenced: bool) -> Worker {
         Worker {
+            is_fenced,
             own,
             timeout,
             link: None,
@@ -157,29 +161,7 @@ impl Worker {
         let bytes = path.clone().into_bytes();
         let floor = world.history.floor(&path);
         match random.u32(..20) {
-            0..8 => {
-                let padding = if random.u32(..10) == 0 {
-                    random.usize(..MAX_VALUE_BYTES - 100)
-                } else {
-                    0
-                };
-                let value = format!("{} {} {:padding$}", self.own, self.serial, "").into_bytes();
-                let request = Request::SetData {
-                    path: Some(&bytes),
-                    data: Some(&value),
-                    version: -1,
-                };
-                self.send(
-                    world,
-                    link,
-                    request,
-                    Expect::Written {
-                        path,
-                        value: value.clone(),
-                        above: floor,
-                    },
-                );
-            }
+            0..8 => self.send_write(world, link, path, random),
             choice @ 8..18 => {
                 let synced = choice >= 16;
                 if synced {
@@ -219,6 +201,57 @@ impl Worker {
         }
     }
 
+    /// Sets a node by itself, in a multi, or in a multi that fails and so must leave no trace.
+    fn send_write(&mut self, world: &mut World, link: Link, path: String, random: &mut Rng) {
+        let padding = if random.u32(..10) == 0 {
+            random.usize(..MAX_VALUE_BYTES - 100)
+        } else {
+            0
+        };
+        let value = format!("{} {} {:padding$}", self.own, self.serial, "").into_bytes();
+        let written = Expect::Written {
+            path: path.clone(),
+            value: value.clone(),
+            above: world.history.floor(&path),
+        };
+        let (path, data, version) = (Some(path.as_bytes()), Some(&value[..]), -1);
+        let (checked, expect) = match random.u32(..6) {
+            0 => (Some(&b"/absent"[..]), Expect::RolledBack),
+            1 => (path, written),
+            _ => {
+                return self.send(
+                    world,
+                    link,
+                    Request::SetData {
+                        path,
+                        data,
+                        version,
+                    },
+                    written,
+                );
+            }
+        };
+        let steps = [
+            Step::SetData {
+                path,
+                data,
+                version,
+            },
+            Step::Check {
+                path: checked,
+                version,
+            },
+        ];
+        self.send(
+            world,
+            link,
+            Request::Multi {
+                steps: Multi::new(&steps),
+            },
+            expect,
+        );
+    }
+
     fn take_frame(&mut self, world: &mut World, link: Link, frame: &[u8]) {
         if !self.established {
             return self.take_handshake(world, link, frame);
@@ -243,7 +276,18 @@ impl Worker {
             return;
         }
         assert_eq!(header.error, 0, "{opcode:?} failed");
-        match (expect, Reply::decode(opcode, &mut reader).unwrap()) {
+        let reply = match Reply::decode(opcode, &mut reader).unwrap() {
+            Reply::Multi(outcomes) => match (&expect, outcomes.iter().next()) {
+                (Expect::Written { .. }, Some(Outcome::SetData(stat))) => Reply::Stat(stat),
+                (Expect::RolledBack, Some(Outcome::Error(0))) => return,
+                (_, Some(Outcome::Error(code))) if code == ErrorCode::SessionExpired.code() => {
+                    return;
+                }
+                (_, first) => panic!("a multi's first step gave {first:?}"),
+            },
+            reply => reply,
+        };
+        match (expect, reply) {
             (Expect::Written { path, value, above }, Reply::Stat(stat)) => {
                 assert!(
                     stat.version > above,
@@ -350,12 +394,12 @@ impl Worker {
                 "a reply overtook its event"
             ),
             _ => {
-                let possible =
-                    self.own_version..=self.own_version + std::mem::take(&mut self.own_unknown);
+                let possible = self.own_version..=self.own_version + self.own_unknown;
                 assert!(
                     possible.contains(&version),
                     "{path} is at version {version}, not in {possible:?}"
                 );
+                self.own_unknown = (possible.end() - version) * i32::from(!self.is_fenced);
                 self.own_version = version;
             }
         }
