@@ -64,6 +64,14 @@ impl Reader {
         }
         if let Some(path) = reader.path("dynamicConfigFile") {
             reader.add_dynamic_file(read_properties(&path)?);
+            // A member whose file was emptied would otherwise serve its data alone.
+            if !reader.entries.keys().any(|key| key.starts_with("server.")) {
+                reader.report(
+                    Severity::Error,
+                    "dynamicConfigFile",
+                    "that file lists no server",
+                );
+            }
         }
         let judged = reader
             .entries

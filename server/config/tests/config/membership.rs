@@ -83,6 +83,13 @@ fn inconsistent_memberships_are_refused() {
 }
 
 #[test]
+fn an_emptied_dynamic_file_does_not_make_a_standalone_server() {
+    let empty = tempfile::NamedTempFile::new().unwrap();
+    let lines = format!("dynamicConfigFile={}", empty.path().display());
+    Site::new(&lines).assert_refused("that file lists no server");
+}
+
+#[test]
 fn myid_is_read_as_editors_save_it() {
     let site = |myid| Site::new(THREE_SERVERS).with("myid", myid);
     assert_eq!(site("\u{feff} 2 \r\n\r\n").config().engine.id, ServerId(2));
