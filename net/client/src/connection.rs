@@ -24,6 +24,8 @@ pub struct Connection {
     input: Vec<u8>,
     consumed: usize,
     closed: bool,
+    /// It ended with an error, so the input may be incomplete.
+    broken: bool,
 }
 
 impl fmt::Debug for Connection {
@@ -65,6 +67,7 @@ impl Connection {
             input: Vec::new(),
             consumed: 0,
             closed: false,
+            broken: false,
         })
     }
 
@@ -122,6 +125,9 @@ impl Connection {
                 self.wait(PollFlags::IN, Instant::now() + timeout)?;
             }
         }
+        if self.broken {
+            return Err(Error::ConnectionLost);
+        }
         Ok(String::from_utf8_lossy(&self.input).into_owned())
     }
 
@@ -130,15 +136,17 @@ impl Connection {
         let mut chunk = [0; READ_BYTES];
         match self.stream.read(&mut chunk) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
-            Ok(0) | Err(_) => self.closed = true,
+            Ok(0) => self.closed = true,
+            Err(_) => self.broken = true,
             Ok(count) => {
                 let mut keep = |text: &[u8]| self.input.extend_from_slice(text);
                 match &mut self.tls {
-                    Some(session) => self.closed = session.receive(&chunk[..count], keep).is_err(),
+                    Some(session) => self.broken = session.receive(&chunk[..count], keep).is_err(),
                     None => keep(&chunk[..count]),
                 }
             }
         }
+        self.closed |= self.broken;
         true
     }
 

@@ -12,7 +12,7 @@ use zabra_tls::{ClientAuth, Context, Settings, Store};
 
 #[derive(Args)]
 pub(crate) struct Servers {
-    /// The servers, as host:port[,host:port...][/chroot]
+    /// The servers, as `host:port[,host:port...][/chroot]`
     #[arg(
         short = 's',
         long = "server",

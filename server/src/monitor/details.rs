@@ -1,6 +1,6 @@
 //! Sessions, watches and ephemerals by name. Paths that ACLs hide from the asker are left out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use zabra_jute::{OpCode, perms};
@@ -10,7 +10,7 @@ use zabra_tree::{Identities, Tree};
 use super::Monitor;
 
 /// Paths by session.
-pub(super) type SessionPaths = BTreeMap<i64, BTreeSet<String>>;
+pub(super) type SessionPaths = BTreeMap<i64, Vec<String>>;
 
 /// The sessions of the ensemble.
 pub(super) struct Sessions {
@@ -84,10 +84,7 @@ impl Monitor {
         Some(group(self.gather_visible(asker, Service::watches_from)?))
     }
 
-    pub(super) fn watches_by_path(
-        &self,
-        asker: &Identities,
-    ) -> Option<BTreeMap<String, BTreeSet<i64>>> {
+    pub(super) fn watches_by_path(&self, asker: &Identities) -> Option<BTreeMap<String, Vec<i64>>> {
         let watches = self.gather_visible(asker, Service::watches_from)?;
         Some(group(watches.map(|(session, path)| (path, session))))
     }
@@ -126,12 +123,19 @@ pub(super) fn text(path: &[u8]) -> String {
     String::from_utf8_lossy(path).into_owned()
 }
 
-fn group<K: Ord, V: Ord>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, BTreeSet<V>> {
-    let mut groups: BTreeMap<K, BTreeSet<V>> = BTreeMap::new();
+/// Sorting first is several times faster than a million scattered insertions.
+fn group<K: Ord, V: Ord>(pairs: impl Iterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut pairs: Vec<_> = pairs.collect();
+    pairs.sort_unstable();
+    pairs.dedup();
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
     for (key, value) in pairs {
-        groups.entry(key).or_default().insert(value);
+        match groups.last_mut() {
+            Some((last, values)) if *last == key => values.push(value),
+            _ => groups.push((key, vec![value])),
+        }
     }
-    groups
+    groups.into_iter().collect()
 }
 
 /// ZooKeeper's abbreviation for the last request answered on a connection.

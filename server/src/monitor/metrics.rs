@@ -4,7 +4,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use zabra_tree::Identities;
-use zabra_zab::{Distribution, Summary, SyncMode};
+use zabra_zab::{Distribution, Role, Summary, SyncMode};
 
 use super::sample::{Sample, VERSION, latency_ms, mean, sizes};
 use super::{Monitor, facts, namespaces};
@@ -204,6 +204,9 @@ fn replication(table: &mut Table, sample: &Sample) {
     let (report, counters) = (&sample.report, &sample.report.counters);
     if !sample.standalone {
         table.gauge("quorum_size", report.status.membership.voters().count());
+    }
+    if report.status.role == Role::Observing {
+        table.gauge("observer_master_id", report.status.leader.map(|id| id.0));
     }
     table.counter("looking_count", counters.elections);
     table.counter("proposal_count", counters.proposed_entries.sum);

@@ -28,7 +28,7 @@ use zabra_zab::Zxid;
 use crate::serve::Handle;
 use sample::Sample;
 
-pub(crate) use words::is_word;
+pub(crate) use words::{is_long, is_word};
 
 const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests";
 

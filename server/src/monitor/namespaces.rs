@@ -33,8 +33,13 @@ pub(super) fn metrics(monitor: &Monitor, asker: Identities) -> Option<Vec<Metric
         writes,
     } in traffic
     {
-        add("read_per_namespace", &path[1..], Reading::Summary(reads));
-        add("write_per_namespace", &path[1..], Reading::Summary(writes));
+        let both = [
+            ("read_per_namespace", reads),
+            ("write_per_namespace", writes),
+        ];
+        for (name, series) in both.into_iter().filter(|it| it.1.count > 0) {
+            add(name, &path[1..], Reading::Summary(series));
+        }
     }
     for (key, QuotaTotals { limits, usage }) in quotas {
         for (name, figure) in QUOTA_GAUGES.into_iter().zip([limits, usage].concat()) {

@@ -59,6 +59,11 @@ pub(crate) fn is_word(word: [u8; 4]) -> bool {
     find(word).is_some()
 }
 
+/// Whether the answer may list every watch or ephemeral node, which can take seconds.
+pub(crate) fn is_long(word: [u8; 4]) -> bool {
+    matches!(&word, b"wchc" | b"wchp" | b"dump")
+}
+
 pub(super) fn answer(word: [u8; 4], question: &Question) -> String {
     let name = String::from_utf8_lossy(&word);
     match find(word).filter(|_| question.monitor.config.monitoring.allows(&name)) {

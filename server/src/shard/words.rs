@@ -10,10 +10,9 @@ use zabra_reactor::{Sender, Socket};
 use super::Command;
 use crate::monitor::{self, Monitor};
 
-/// More words than this, waiting at once, are refused.
-const QUEUE_LENGTH: usize = 1024;
-/// Two, so that one slow report does not hold up a health probe.
-const THREADS: usize = 2;
+/// How many quick words may wait at once, and how many long ones. More are refused. Each kind has
+/// its own thread, so that no listing holds up a health probe.
+const QUEUE_LENGTHS: [usize; 2] = [1024, 8];
 
 /// A four-letter word, and who asked.
 pub(super) struct Word {
@@ -51,28 +50,29 @@ impl Word {
 
 /// The shards' end of the queue of words.
 #[derive(Clone)]
-pub(crate) struct WordQueue(channel::Sender<Word>);
+pub(crate) struct WordQueue([channel::Sender<Word>; 2]);
 
 impl WordQueue {
     /// Whether there was room for the word.
     pub(super) fn offer(&self, word: Word) -> bool {
-        self.0.try_send(word).is_ok()
+        let queue = &self.0[usize::from(monitor::is_long(word.letters))];
+        queue.try_send(word).is_ok()
     }
 }
 
 /// The answering end. Words wait until it is [opened](Self::open).
-pub(crate) struct WordDesk(Receiver<Word>);
+pub(crate) struct WordDesk([Receiver<Word>; 2]);
 
 impl WordDesk {
     pub(crate) fn new() -> (WordDesk, WordQueue) {
-        let (sender, receiver) = channel::bounded(QUEUE_LENGTH);
-        (WordDesk(receiver), WordQueue(sender))
+        let [quick, long] = QUEUE_LENGTHS.map(channel::bounded);
+        (WordDesk([quick.1, long.1]), WordQueue([quick.0, long.0]))
     }
 
     /// Starts the threads that answer. They end with the last shard.
     pub(crate) fn open(self, monitor: &Arc<Monitor>, shards: &[Sender<Command>]) -> io::Result<()> {
-        for _ in 0..THREADS {
-            let (words, monitor, shards) = (self.0.clone(), Arc::clone(monitor), shards.to_vec());
+        for words in self.0 {
+            let (monitor, shards) = (Arc::clone(monitor), shards.to_vec());
             zabra_tuning::spawn_background("words", move || {
                 for word in words {
                     let text = monitor.answer_word(word.letters, &word.argument, word.peer);

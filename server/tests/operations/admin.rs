@@ -28,10 +28,11 @@ fn every_listed_command_answers_and_none_shows_a_secret() -> Result<()> {
         }
         let (status, body) = http(address, &format!("{head}localhost"))?;
         assert!(!body.contains(SUPER_HASH), "{body}");
-        if ["transfer_leadership", "override_blank_wait"].contains(&name) {
-            assert_eq!(status, 405);
-        } else {
-            assert_has(&body, "\"error\": null");
+        match name {
+            "transfer_leadership" | "override_blank_wait" => assert_eq!(status, 405),
+            "snapshot" => assert_eq!(status, 401),
+            "restore" => assert!(status == 501 && body.contains("zabra restore"), "{body}"),
+            _ => assert_has(&body, "\"error\": null"),
         }
     }
     let health = [
@@ -68,7 +69,10 @@ fn metrics_are_served_without_a_quorum() -> Result<()> {
     let text = get(port(&ensemble[1], "metrics")?, "/metrics")?;
     assert_has(&text, "# TYPE zabra_serving gauge\nzabra_serving 0\n");
     assert_has(&text, "\nzabra_catch_ups_taken{key=\"snap\"} 0\n");
-    assert_has(&text, "# TYPE fsynctime summary\nfsynctime_count ");
+    assert_has(
+        &text,
+        "# TYPE fsynctime summary\nfsynctime{quantile=\"0.5\"} NaN\n",
+    );
     let not_serving = "This ZooKeeper instance is not currently serving requests";
     assert_eq!(admin(&ensemble[1], "ruok")?["error"], not_serving);
     Ok(())

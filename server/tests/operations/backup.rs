@@ -13,7 +13,7 @@ use zabra_jute::CreateMode;
 use crate::support::{assert_has, edit_config, failure, on_files, output, plan};
 use crate::znodes::{Writer, create, listing, wait_until_gone, writes_on};
 
-fn restore(member: &mut Member, file: &Path) -> Result<()> {
+pub(crate) fn restore(member: &mut Member, file: &Path) -> Result<()> {
     member.wipe()?;
     output(on_files(member, &["restore", "--from"]).arg(file)).map(drop)
 }

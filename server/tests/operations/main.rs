@@ -3,8 +3,12 @@
 mod admin;
 mod backup;
 mod commands;
+mod inspect;
+mod interrupted_import;
 mod membership;
+mod metrics;
 mod migration;
+mod snapshot;
 mod startup;
 mod support;
 mod swap;

@@ -181,3 +181,31 @@ fn a_name_may_resolve_late_and_change_its_address() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn weights_decide_the_quorum_and_reconfig_changes_them() -> Result<()> {
+    let settings = ["reconfigEnabled=true", "group.1=1:2:3", "weight.1=3"];
+    let mut ensemble = Ensemble::new(&plan(3).with_settings(&settings))?;
+    let lines: Vec<_> = ensemble.members().iter().map(server_line).collect();
+    ensemble[1].start()?;
+    ensemble[1].wait_for_role(Role::Leader)?;
+    create(&mut ensemble[1].connect()?, "/alone")?;
+    ensemble.start_all()?;
+    ensemble.wait_for_leader()?;
+
+    let mut client = ensemble[1].connect()?;
+    client.add_auth("digest", b"super:test")?;
+    let members = format!("{},group.1=1:2:3,weight.3=3", lines.join(","));
+    let change = Request::Reconfig {
+        joining: None,
+        leaving: None,
+        new_members: Some(members.as_bytes()),
+        from_config: -1,
+    };
+    client.call(&change)?.reply()?;
+    listing(&ensemble[3])?;
+    ensemble[1].kill();
+    ensemble[2].kill();
+    ensemble[3].wait_for_role(Role::Leader)?;
+    create(&mut ensemble[3].connect()?, "/alone/too")
+}

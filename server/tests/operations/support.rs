@@ -39,18 +39,23 @@ pub(crate) fn port(member: &Member, name: &str) -> Result<SocketAddr> {
     })
 }
 
-/// The status and body of the answer to a request, which is given without its closing blank line.
-pub(crate) fn http(address: SocketAddr, head: &str) -> Result<(u16, String)> {
+/// The status, head and body of the answer to a request, which lacks its closing blank line.
+pub(crate) fn exchange(address: SocketAddr, head: &str) -> Result<(u16, String, Vec<u8>)> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(format!("{head}\r\n\r\n").as_bytes())?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response)?;
-    let (head, body) = response.split_once("\r\n\r\n").context("no response")?;
-    Ok((
-        head.split(' ').nth(1).context("no status")?.parse()?,
-        body.into(),
-    ))
+    let mut response = Vec::new();
+    stream.read_to_end(&mut response)?;
+    let end = response.windows(4).position(|it| it == b"\r\n\r\n");
+    let body = response.split_off(end.context("no response")? + 4);
+    let head = String::from_utf8(response)?;
+    let status = head.split(' ').nth(1).context("no status")?.parse()?;
+    Ok((status, head, body))
+}
+
+pub(crate) fn http(address: SocketAddr, head: &str) -> Result<(u16, String)> {
+    let (status, _, body) = exchange(address, head)?;
+    Ok((status, String::from_utf8(body)?))
 }
 
 pub(crate) fn get(address: SocketAddr, target: &str) -> Result<String> {

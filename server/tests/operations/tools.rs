@@ -57,6 +57,7 @@ fn prometheus_scrapes_every_server() -> Result<()> {
         ("sum(znode_count)", "15"),
         ("synced_followers", "2"),
         ("count(fsynctime_sum)", "3"),
+        ("count(updatelatency)", "9"),
     ];
     for (query, value) in expected {
         wait_for(query, || {

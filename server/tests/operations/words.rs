@@ -1,8 +1,10 @@
 //! The four-letter words.
 
+use std::thread;
+
 use anyhow::{Result, ensure};
 use zabra_harness::{Ensemble, wait_for};
-use zabra_jute::{Acl, CreateMode, Id, perms};
+use zabra_jute::{Acl, Create, CreateMode, Id, Request, perms};
 
 use crate::support::{assert_has, metric, plan};
 
@@ -11,6 +13,7 @@ fn words_describe_what_a_client_did() -> Result<()> {
     let ensemble = Ensemble::launch(&plan(1))?;
     let server = &ensemble[1];
     assert_has(&server.ask("srvr")?, "Mode: standalone\nNode count: 5\n");
+    assert_has(&server.ask("srvr")?, ", built on 2");
     let mut client = server.connect()?;
     client.create("/lock", b"held", CreateMode::Ephemeral)?;
     client.get_data("/lock", true)?;
@@ -63,6 +66,41 @@ fn words_describe_what_a_client_did() -> Result<()> {
     assert_eq!(server.ask("crst")?, "Connection stats reset.\n");
     assert_has(&server.ask("cons")?, "recved=0,sent=0,sid=");
     Ok(())
+}
+
+#[test]
+fn long_listings_are_whole_although_their_tables_grow_meanwhile() -> Result<()> {
+    const COUNT: usize = 20_000;
+    let ensemble = Ensemble::launch(&plan(1))?;
+    let server = &ensemble[1];
+    let mut client = server.connect()?;
+    let mut add = |prefix: &str, count: usize| {
+        for number in 0..count {
+            let path = format!("/{prefix}-{number}").into_bytes();
+            client.send(&Request::Create(Create::new(
+                &path,
+                b"",
+                CreateMode::Ephemeral,
+            )));
+            client.send(&Request::Exists {
+                path: Some(&path),
+                watch: true,
+            });
+        }
+        (0..2 * count).try_for_each(|_| client.receive()?.reply().map(drop))
+    };
+    add("old", COUNT)?;
+    assert_eq!(
+        server.ask("wchs")?,
+        format!("1 connections watching {COUNT} paths\nTotal watches:{COUNT}\n")
+    );
+    thread::scope(|scope| {
+        let growing = scope.spawn(|| add("new", 2 * COUNT));
+        for word in ["wchc", "wchp", "dump"].repeat(2) {
+            assert_eq!(server.ask(word)?.matches("/old-").count(), COUNT, "{word}");
+        }
+        Ok(growing.join().expect("it does not panic")?)
+    })
 }
 
 #[test]
@@ -131,6 +169,8 @@ fn a_leader_counts_its_learners_and_their_lag() -> Result<()> {
         &ensemble[4].ask("conf")?,
         "peerType=1\nmembership: \nserver.1=",
     );
+
+    assert_eq!(metric(&ensemble[4], "observer_master_id")?, leader as f64);
 
     ensemble[4].pause()?;
     let mut client = ensemble[leader].connect()?;

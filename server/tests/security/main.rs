@@ -2,6 +2,7 @@
 
 mod audit;
 mod clients;
+mod commands;
 mod java;
 mod kdc;
 mod peers;

@@ -36,7 +36,7 @@ fn request(path: &str) -> String {
     format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")
 }
 
-fn get(admin: SocketAddr, path: &str) -> io::Result<String> {
+pub(crate) fn get(admin: SocketAddr, path: &str) -> io::Result<String> {
     let mut socket = TcpStream::connect(admin)?;
     socket.write_all(request(path).as_bytes())?;
     io::read_to_string(socket)

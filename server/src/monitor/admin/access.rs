@@ -34,9 +34,9 @@ pub(super) fn admit(
 pub(super) fn operator(config: &Config, request: &Request) -> Result<Identities, Refusal> {
     match claimed(config, request)? {
         Some(asker) if is_super(&asker) => Ok(asker),
-        Some(_) => Err(FAILED),
-        None if is_direct_and_local(request) => Ok(Identities::new(request.peer)),
-        None => Err((401, NOT_AN_OPERATOR)),
+        Some(asker) if asker.iter().next().is_some() => Err(FAILED),
+        _ if is_direct_and_local(request) => Ok(Identities::new(request.peer)),
+        _ => Err((401, NOT_AN_OPERATOR)),
     }
 }
 
