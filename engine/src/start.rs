@@ -184,6 +184,7 @@ where
         urgent_jobs: job_worker("catch-up")?,
         long_jobs: job_worker("snapshots")?,
         leave_by: None,
+        polled_in: 0,
     };
     loops.add(Place::Broadcast, broadcast);
 

@@ -106,6 +106,9 @@ impl Shape {
         settings.batches_in_flight = pick(rng, &[1, 2, 4, 16]);
         settings.window_bytes = pick(rng, &[1, 1500, 10_000]);
         settings.cache_bytes = pick(rng, &[0, 2000, 1 << 20]);
+        settings.lag_cache_bytes = settings.cache_bytes + pick(rng, &[0, 5000]);
+        settings.small_batch_bytes = pick(rng, &[0, 100, 64 << 10]);
+        settings.prompt_entries = pick(rng, &[0, 0, 2, 64]);
         settings.outbox_bytes = pick(rng, &[100, 4000]);
         settings.snapshot_log_bytes = pick(rng, &[2000, 8000, 30_000, 1 << 30]);
         settings.max_counter = pick(rng, &[7, 60, u32::MAX, u32::MAX]);

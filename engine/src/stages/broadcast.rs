@@ -49,6 +49,8 @@ pub(crate) struct Broadcast<M: StateMachine, H> {
     pub(crate) urgent_jobs: Worker<Job<M>>,
     pub(crate) long_jobs: Worker<Job<M>>,
     pub(crate) leave_by: Option<Duration>,
+    /// The reactor's turn in which the node was last polled.
+    pub(crate) polled_in: u64,
 }
 
 impl<M: StateMachine + 'static, H> Broadcast<M, H> {
@@ -93,7 +95,11 @@ where
         unreachable!("the broadcast stage does no I/O");
     }
 
-    fn poll(&mut self, _: &mut Reactor, now: Now) -> io::Result<Option<Duration>> {
+    fn poll(&mut self, reactor: &mut Reactor, now: Now) -> io::Result<Option<Duration>> {
+        let is_same_turn = std::mem::replace(&mut self.polled_in, reactor.turn()) == reactor.turn();
+        if is_same_turn && self.node.waits_for_sending() {
+            return Ok(Some(now.monotonic));
+        }
         for delivery in self.deliveries.drain() {
             match delivery {
                 Delivery::Input(input) => self.node.handle(now, input),

@@ -83,10 +83,10 @@ impl<M: StateMachine> History<M> {
         Some(batch)
     }
 
-    /// Forgets old batches, but none that the disk could not supply yet.
-    pub(crate) fn trim(&mut self, limit_bytes: usize, durable: Zxid) {
+    /// Forgets old batches up to `through`, until the rest fit the limit.
+    pub(crate) fn trim(&mut self, limit_bytes: usize, through: Zxid) {
         while self.recent_bytes > limit_bytes
-            && let Some(record) = self.recent.pop_front_if(|record| record.last <= durable)
+            && let Some(record) = self.recent.pop_front_if(|record| record.last <= through)
         {
             self.recent_bytes -= weight(&record);
         }
@@ -110,17 +110,18 @@ impl<M: StateMachine> History<M> {
         self.last = zxid;
     }
 
+    /// The first uncommitted batch that ends after `zxid`.
+    pub(crate) fn uncommitted_after(&self, zxid: Zxid) -> Option<&Batch<M>> {
+        let batches = &self.uncommitted;
+        batches.get(batches.partition_point(|batch| batch.record.last <= zxid))
+    }
+
     /// The batch that follows `zxid`, if memory holds it.
     pub(crate) fn after(&self, zxid: Zxid) -> Option<&Record> {
         let recent = self
             .recent
             .get(self.recent.partition_point(|record| record.last <= zxid));
-        let record = recent.or_else(|| {
-            let index = self
-                .uncommitted
-                .partition_point(|batch| batch.record.last <= zxid);
-            self.uncommitted.get(index).map(|batch| &batch.record)
-        })?;
+        let record = recent.or_else(|| Some(&self.uncommitted_after(zxid)?.record))?;
         (record.previous == zxid).then_some(record)
     }
 }

@@ -317,7 +317,7 @@ impl<M: StateMachine> Learner<M> {
             self.acknowledged = local.flushes.durable();
             local.send(self.link, Message::Ack(self.acknowledged));
         }
-        local.commit(self.committed);
+        local.commit_soon(self.committed);
         local.poll_machine(None);
         if matches!(self.stage, Stage::Serving) {
             self.forward(local);

@@ -50,6 +50,10 @@ pub(crate) struct Local<M: StateMachine> {
     damaged: bool,
     /// The latest commit point given to storage.
     marked: Zxid,
+    /// A commit point that the next turn applies.
+    pub(crate) put_off: Option<Zxid>,
+    /// On a leader, how far every serving learner has been fed.
+    pub(crate) slowest_cursor: Option<Zxid>,
 }
 
 impl<M: StateMachine> Local<M> {
@@ -78,6 +82,8 @@ impl<M: StateMachine> Local<M> {
             bytes_since_snapshot: recovered.bytes_since_snapshot,
             damaged: recovered.damage.is_some(),
             marked: applied,
+            put_off: None,
+            slowest_cursor: None,
             settings,
             now,
             random,
@@ -250,8 +256,27 @@ impl<M: StateMachine> Local<M> {
         self.refresh_quorums();
     }
 
-    /// Applies the batches in the log up to `committed`.
+    /// What a leader knows to be committed.
+    pub(crate) fn commit_point(&self) -> Zxid {
+        self.put_off.unwrap_or(self.applied())
+    }
+
+    /// As [`commit`](Self::commit), except that a long job waits for the next turn. Peers and disk
+    /// then work on this turn's output while it runs, instead of after it.
+    pub(crate) fn commit_soon(&mut self, committed: Zxid) {
+        let batches = self.history.uncommitted().iter();
+        let due = batches.take_while(|batch| batch.record.last <= committed);
+        let entries: u64 = due.map(|batch| u64::from(batch.count)).sum();
+        if self.put_off.is_none() && entries > self.settings.prompt_entries.into() {
+            self.put_off = Some(committed);
+        } else {
+            self.commit(committed);
+        }
+    }
+
+    /// Applies the batches in the log up to `committed`, and any that were put off.
     pub(crate) fn commit(&mut self, committed: Zxid) {
+        let committed = committed.max(self.put_off.take().unwrap_or_default());
         while let Some(batch) = self.history.take_committed(committed) {
             self.replica.apply(&batch, self.now);
             (self.counters.propagation_micros)
@@ -270,8 +295,11 @@ impl<M: StateMachine> Local<M> {
                 self.refresh_quorums();
             }
         }
-        self.history
-            .trim(self.settings.cache_bytes, self.flushes.durable());
+        // Only what the disk can supply may be forgotten.
+        let durable = self.flushes.durable();
+        let sent = self.slowest_cursor.unwrap_or(durable).min(durable);
+        self.history.trim(self.settings.cache_bytes, sent);
+        self.history.trim(self.settings.lag_cache_bytes, durable);
     }
 
     /// Stores the commit point, if no append has carried it.

@@ -89,6 +89,10 @@ pub trait StateMachine {
     /// the open batch. A request that fails or cannot be read gets an entry too.
     fn prepare(&mut self, request: &[u8], preparing: &mut Preparing<'_>);
 
+    /// Shows requests that will soon be prepared, so that what they need can be brought into the
+    /// processor's cache together. It must change no outcome.
+    fn foresee<'a>(&self, _requests: impl Iterator<Item = &'a [u8]>) {}
+
     /// Roughly how large the open batch is.
     fn prepared_bytes(&self) -> usize;
 

@@ -331,11 +331,16 @@ impl<M: StateMachine> Node<M> {
 
     /// When [`poll`](Self::poll) is due if nothing arrives. It may be in the past.
     pub fn next_deadline(&self) -> Duration {
-        if self.poll_again {
+        if self.poll_again || self.waits_for_sending() {
             self.local.now.monotonic
         } else {
             self.next_tick
         }
+    }
+
+    /// Whether long work is waiting, and the outputs should be on their way before the next poll.
+    pub fn waits_for_sending(&self) -> bool {
+        self.local.put_off.is_some()
     }
 
     /// The replicated state.

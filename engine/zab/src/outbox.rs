@@ -22,24 +22,23 @@ impl Bundle {
 
     /// Whether the bytes hold exactly `count` requests.
     pub(crate) fn is_well_formed(&self) -> bool {
-        let mut rest = &self.requests[..];
-        (0..self.count).all(|_| split_request(rest).map(|(_, after)| rest = after).is_some())
-            && rest.is_empty()
+        let mut requests = Requests(&self.requests);
+        requests.by_ref().count() == self.count as usize && requests.0.is_empty()
     }
 
-    /// Passes requests to `take` from the front, and removes them, until it returns false.
+    /// Passes requests to `take` from the front, each with those after it, and removes them, until
+    /// it returns false.
     #[inline]
-    pub(crate) fn consume(&mut self, mut take: impl FnMut(&[u8]) -> bool) -> u32 {
-        let mut rest = &self.requests[..];
+    pub(crate) fn consume(&mut self, mut take: impl FnMut(&[u8], Requests<'_>) -> bool) -> u32 {
+        let mut rest = Requests(&self.requests);
         let mut taken = 0;
-        while let Some((request, after)) = split_request(rest) {
-            rest = after;
+        while let Some(request) = rest.next() {
             taken += 1;
-            if !take(request) {
+            if !take(request, rest.clone()) {
                 break;
             }
         }
-        self.requests.advance(self.requests.len() - rest.len());
+        self.requests.advance(self.requests.len() - rest.0.len());
         self.first_sequence += u64::from(taken);
         self.count -= taken;
         taken
@@ -48,15 +47,25 @@ impl Bundle {
     /// Removes the requests numbered up to `sequence`.
     pub(crate) fn skip_through(&mut self, sequence: u64) {
         if let Some(mut further) = sequence.checked_sub(self.first_sequence) {
-            self.consume(|_| further.checked_sub(1).map(|left| further = left).is_some());
+            self.consume(|_, _| further.checked_sub(1).map(|left| further = left).is_some());
         }
     }
 }
 
-#[inline]
-fn split_request(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, rest) = bytes.split_first_chunk::<LENGTH_BYTES>()?;
-    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+/// The requests in a bundle's bytes.
+#[derive(Clone)]
+pub(crate) struct Requests<'a>(&'a [u8]);
+
+impl<'a> Iterator for Requests<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let (length, rest) = self.0.split_first_chunk::<LENGTH_BYTES>()?;
+        let (request, after) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        self.0 = after;
+        Some(request)
+    }
 }
 
 /// A bundle that is still being written.
@@ -174,7 +183,7 @@ impl Outbox {
         self.close_bundle();
         for bundle in &mut self.unapplied {
             let (mut kept, mut sequence) = (OpenBundle::default(), bundle.first_sequence);
-            bundle.clone().consume(|request| {
+            bundle.clone().consume(|request, _| {
                 let stays = sequence <= self.applied || !is_withdrawn();
                 kept.push(|out| out.extend_from_slice(if stays { request } else { &[] }));
                 sequence += 1;

@@ -27,12 +27,18 @@ pub struct Settings {
     pub init_limit: Duration,
     /// A batch is closed once it is this large.
     pub batch_bytes: usize,
+    /// Requests below this size wait for company while the leader is flushing an uncommitted batch.
+    pub small_batch_bytes: usize,
     /// The leader proposes no more while this many batches are uncommitted.
     pub batches_in_flight: usize,
+    /// Applying more entries than this waits a turn, so that peers and disk get their work first.
+    pub prompt_entries: u32,
     /// The most a learner is sent beyond what it has acknowledged.
     pub window_bytes: usize,
-    /// How much of the applied history stays in memory for learners that lag.
+    /// How much of the applied history stays in memory for learners that may need it.
     pub cache_bytes: usize,
+    /// The same for history that a serving learner has yet to be sent.
+    pub lag_cache_bytes: usize,
     /// Submitted requests beyond this size push back on clients.
     pub outbox_bytes: usize,
     /// A snapshot is taken once the log has grown by this much, and by twice the state's size.
@@ -55,9 +61,12 @@ impl Settings {
             sync_limit: Duration::from_secs(10),
             init_limit: Duration::from_secs(20),
             batch_bytes: 1 << 20,
+            small_batch_bytes: 64 << 10,
             batches_in_flight: 4,
+            prompt_entries: 64,
             window_bytes: 16 << 20,
-            cache_bytes: 4 << 20,
+            cache_bytes: 1 << 20,
+            lag_cache_bytes: 64 << 20,
             outbox_bytes: 8 << 20,
             snapshot_log_bytes: 128 << 20,
             max_counter: u32::MAX,

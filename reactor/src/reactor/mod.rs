@@ -51,6 +51,7 @@ pub struct Reactor {
     /// Empty queues, so that sending allocates nothing and an idle socket holds nothing.
     spare_queues: Vec<SendQueue>,
     next_accept_warning: Duration,
+    turn: u64,
 }
 
 impl Reactor {
@@ -83,6 +84,7 @@ impl Reactor {
             deadlines: BTreeSet::new(),
             spare_queues: Vec::new(),
             next_accept_warning: Duration::ZERO,
+            turn: 0,
         })
     }
 

@@ -22,6 +22,11 @@ impl Reactor {
         self.waker.take()
     }
 
+    /// Counts the waits, each of which gives the kernel all that was queued.
+    pub fn turn(&self) -> u64 {
+        self.turn
+    }
+
     /// Submits what was queued, then waits for an event, the waker or the timeout. It may return
     /// early. Afterwards call [`dispatch`](Self::dispatch) and read the loop's channels.
     pub fn wait(&mut self, mut timeout: Option<Duration>) -> io::Result<()> {
@@ -36,6 +41,7 @@ impl Reactor {
             self.change(socket, |connection| connection.reading = Reading::Idle);
         }
         self.reconcile();
+        self.turn += 1;
         let has_work = !self.stopped.is_empty() || !self.drained.is_empty();
         if self.busy_poll || has_work || timeout == Some(Duration::ZERO) || !self.waker.try_sleep()
         {

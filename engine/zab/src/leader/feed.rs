@@ -130,8 +130,8 @@ impl<M: StateMachine> Feed<M> {
                 }
             }
         }
-        if self.is_past_snapshot() && self.committed < local.applied().min(self.cursor) {
-            self.committed = local.applied();
+        if self.is_past_snapshot() && self.committed < local.commit_point().min(self.cursor) {
+            self.committed = local.commit_point();
             local.send(link, Message::Commit(self.committed));
         }
     }
@@ -152,7 +152,7 @@ impl<M: StateMachine> Feed<M> {
     fn send(&mut self, local: &mut Local<M>, record: Record) {
         self.batches.push_back((record.last, weight(&record)));
         self.batch_bytes += weight(&record);
-        (self.cursor, self.committed) = (record.last, local.applied());
+        (self.cursor, self.committed) = (record.last, local.commit_point());
         let Record {
             previous,
             last,

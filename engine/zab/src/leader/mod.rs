@@ -246,6 +246,7 @@ impl<M: StateMachine> Leader<M> {
         for learner in &mut self.learners {
             learner.feed(local, self.step == Step::Established);
         }
+        local.slowest_cursor = self.serving().filter_map(LearnerHandler::cursor).min();
         self.start_round(local);
         Ok(())
     }
@@ -272,13 +273,10 @@ impl<M: StateMachine> Leader<M> {
     }
 
     fn commit(&mut self, local: &mut Local<M>) {
-        // One batch at a time, because applying it may change who must agree to the next.
-        while let Some(last) = local
-            .history
-            .uncommitted()
-            .front()
-            .map(|batch| batch.record.last)
-        {
+        let mut committed = local.commit_point();
+        while let Some(batch) = local.history.uncommitted_after(committed) {
+            let (last, changes_membership) =
+                (batch.record.last, batch.trailer.membership.is_some());
             let has_stored = |id| match id == local.id() {
                 true => local.flushes.durable() >= last,
                 false => self.learner_agrees(id, |learner| learner.has_stored(last)),
@@ -287,8 +285,17 @@ impl<M: StateMachine> Leader<M> {
                 break;
             }
             self.pipeline.note_commit(local);
-            local.commit(last);
+            committed = last;
+            if changes_membership {
+                // This changes who must agree to the next batch.
+                local.commit(last);
+            }
         }
+        local.commit_soon(committed);
+    }
+
+    fn serving(&self) -> impl Iterator<Item = &LearnerHandler<M>> {
+        (self.learners.iter()).filter(|learner| matches!(learner.stage, Stage::Serving))
     }
 
     /// The servers that a new membership can count on.
@@ -296,11 +303,7 @@ impl<M: StateMachine> Leader<M> {
         if !local.settings.reconfig_enabled {
             return Vec::new();
         }
-        let serving = self
-            .learners
-            .iter()
-            .filter(|learner| matches!(learner.stage, Stage::Serving));
-        serving
+        self.serving()
             .map(|learner| learner.id)
             .chain([local.id()])
             .collect()
@@ -308,10 +311,9 @@ impl<M: StateMachine> Leader<M> {
 
     /// Starts moving the leadership to `successor`, or to the voter that is furthest on.
     pub(crate) fn hand_over(&mut self, local: &Local<M>, successor: Option<ServerId>) {
-        let chosen = (self.learners.iter())
-            .filter(|learner| {
-                matches!(learner.stage, Stage::Serving) && local.quorums.is_voter(learner.id)
-            })
+        let chosen = self
+            .serving()
+            .filter(|learner| local.quorums.is_voter(learner.id))
             .filter(|learner| successor.is_none_or(|id| id == learner.id))
             .max_by_key(|learner| (learner.acknowledged, learner.id));
         let deadline = local.now.monotonic + local.settings.silence;
@@ -376,6 +378,8 @@ impl<M: StateMachine> Leader<M> {
         for learner in &self.learners {
             local.close(learner.link);
         }
+        local.slowest_cursor = None;
+        local.commit(local.commit_point());
         local.replica.machine.discard_prepared();
     }
 }

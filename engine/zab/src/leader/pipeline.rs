@@ -12,6 +12,8 @@ use crate::{Origin, Preparing, ReconfigRefusal, Run, ServerId, Settings, StateMa
 
 /// Each learner bounds what it forwards. This only stops one that does not.
 const QUEUE_BYTES_LIMIT: usize = 1 << 30;
+/// How many requests the state machine is shown ahead at a time.
+const FORESEEN_REQUESTS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Pipeline {
@@ -97,13 +99,22 @@ impl Pipeline {
             }
             self.decided = self.assigned;
         }
-        while !self.queue.is_empty()
-            && self.has_zxids(&local.settings)
-            && self.proposed_at.len() < local.settings.batches_in_flight
-            && local.flushes.unfinished_bytes() < local.settings.window_bytes
-        {
+        while self.is_batch_due(local) {
             self.propose_batch(local, None, synchronised);
         }
+    }
+
+    fn is_batch_due<M: StateMachine>(&self, local: &Local<M>) -> bool {
+        let settings = &local.settings;
+        // The disks are probably all busy, and one batch after their flush costs less than several.
+        let may_wait = !self.proposed_at.is_empty()
+            && !local.flushes.is_idle()
+            && self.queue_bytes < settings.small_batch_bytes;
+        !self.queue.is_empty()
+            && !may_wait
+            && self.has_zxids(settings)
+            && self.proposed_at.len() < settings.batches_in_flight
+            && local.flushes.unfinished_bytes() < settings.window_bytes
     }
 
     fn propose_batch<M: StateMachine>(
@@ -135,7 +146,13 @@ impl Pipeline {
         while has_room && let Some((origin, bundle)) = queue.front_mut() {
             let (first_sequence, bytes) = (bundle.first_sequence, bundle.requests.len());
             preparing.origin = *origin;
-            let count = bundle.consume(|request| {
+            let mut foreseen = 0;
+            let count = bundle.consume(|request, later| {
+                if foreseen == 0 {
+                    machine.foresee(later.take(FORESEEN_REQUESTS));
+                    foreseen = FORESEEN_REQUESTS;
+                }
+                foreseen -= 1;
                 preparing.zxid = preparing.zxid.plus(1);
                 machine.prepare(request, &mut preparing);
                 has_room = machine.prepared_bytes() < settings.batch_bytes

@@ -74,7 +74,7 @@ impl<M: StateMachine> Leader<M> {
     }
 
     pub(super) fn answer_confirmations(&mut self, local: &mut Local<M>) {
-        let committed = local.applied();
+        let committed = local.commit_point();
         for index in 0..self.learners.len() {
             let (link, asker) = (self.learners[index].link, self.learners[index].id);
             while let Some(&request) = self.learners[index].confirmations.front()
@@ -115,7 +115,7 @@ impl<M: StateMachine> Leader<M> {
             self.rounds.own.pop_front();
             let barriers = Barriers {
                 decided: request.decided,
-                committed: local.applied(),
+                committed: local.commit_point(),
             };
             local.confirmations.answer(request.id, barriers);
         }
