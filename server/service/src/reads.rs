@@ -252,7 +252,12 @@ impl Service {
         };
         let names =
             |path| node(path).map_or(0, |node| node.stat().num_children as usize * NAME_BYTES);
+        let bound = self.tree.data_length_bound().max(connection.largest_write);
         match *request {
+            // While there is room to spare, a bound saves the lookup.
+            Request::GetData { .. } if connection.charged + bound < self.ledger.window() / 2 => {
+                bound
+            }
             Request::GetData { path, .. } => data(path),
             Request::GetChildren { path, .. } | Request::GetChildren2 { path, .. } => names(path),
             Request::GetAcl { path } => node(path)

@@ -197,6 +197,11 @@ impl StateMachine for Service {
     }
 
     #[inline]
+    fn foresee<'a>(&self, requests: impl Iterator<Item = &'a [u8]>) {
+        self.tree.foresee(requests);
+    }
+
+    #[inline]
     fn prepared_bytes(&self) -> usize {
         self.tree.prepared_bytes()
     }

@@ -9,7 +9,7 @@ use crate::entries::ArchivedStep;
 use crate::model::next_version;
 use crate::state::quota::{Usage, counted_bytes};
 use crate::state::{self, NewNode, State};
-use crate::store::Slot;
+use crate::store::{Slot, Stamp};
 use crate::{Acl, Cursor, Session, SessionId, StoredStat, Tree, archive, look_ahead};
 
 const VALIDATED: &str = "the batch was validated";
@@ -261,9 +261,10 @@ impl Applying<'_, '_, '_> {
 
     #[inline]
     fn set_data(&mut self, slot: Slot, data: zabra_jute::Buffer<'_>, wall_ms: i64) {
-        let growth = self.state.set_data(slot, data, |fields| {
-            fields.version = next_version(fields.version);
-            (fields.mzxid, fields.mtime) = (self.zxid, wall_ms);
+        let growth = self.state.set_data(slot, data, |stamp| Stamp {
+            mzxid: self.zxid,
+            mtime: wall_ms,
+            version: next_version(stamp.version),
         });
         self.record(|state| StepResult::DataSet(state::stat(state.node(slot))));
         let charged = growth != 0 && self.state.has_quotas();

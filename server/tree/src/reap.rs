@@ -17,7 +17,7 @@ pub struct ReapScan(Slot);
 
 pub(crate) fn is_due(node: NodeRef<'_>, wall_ms: i64, options: &Options) -> bool {
     let extra = node.extra();
-    let is_older_than = |limit_ms| wall_ms.saturating_sub(node.fields().mtime) > limit_ms;
+    let is_older_than = |limit_ms| wall_ms.saturating_sub(node.stamp().mtime) > limit_ms;
     extra.children == 0
         && match extra.lifetime {
             Lifetime::Container => {

@@ -7,7 +7,7 @@ use crate::apply::Report;
 use crate::entries::OpenBatch;
 use crate::prepare::{Pending, Refusals, Scratch};
 use crate::state::State;
-use crate::store::Slot;
+use crate::store::{Slot, Stamp};
 
 /// ZooKeeper's replicated state, and on a leader the entries that are not yet part of it.
 pub struct Tree {
@@ -72,12 +72,15 @@ impl Tree {
     /// Shows this server's membership in `/zookeeper/config`; `text` is empty if it is standalone.
     /// This is local and outside the digest, so it must be repeated after a restore.
     pub fn set_config(&mut self, text: &[u8], version: Zxid, wall_ms: i64) {
-        self.state.set_data(Slot::CONFIG, Some(text), |fields| {
-            (fields.version, fields.mzxid, fields.mtime) = match text {
-                [] => (0, 0, 0),
-                _ => (-1, version.0 as i64, wall_ms),
-            };
-        });
+        self.state
+            .set_data(Slot::CONFIG, Some(text), |_| match text {
+                [] => Stamp::default(),
+                _ => Stamp {
+                    mzxid: version.0 as i64,
+                    mtime: wall_ms,
+                    version: -1,
+                },
+            });
     }
 
     /// A hash of the applied state, equal on all servers at the same zxid.
@@ -88,6 +91,12 @@ impl Tree {
     /// Roughly how large a snapshot would be.
     pub fn size_bytes(&self) -> u64 {
         self.state.memory_bytes()
+    }
+
+    /// No node's data is longer than this.
+    #[inline]
+    pub fn data_length_bound(&self) -> usize {
+        self.state.longest_data
     }
 
     /// The current figures.

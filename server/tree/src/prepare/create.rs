@@ -30,7 +30,7 @@ impl Decision<'_> {
         self.fix_up_acl(client, create.acl)?;
         let parent = self
             .pending
-            .resolve(self.state, parent_path)
+            .parent(self.state, path, parent_path)
             .ok_or(ErrorCode::NoNode)?;
         self.authorize(client, &parent, perms::CREATE)?;
         // The parent "/" is the root, but "//name" is not a valid path.

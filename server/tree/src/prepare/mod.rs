@@ -2,6 +2,7 @@
 
 mod births;
 mod create;
+mod latest;
 mod multi;
 mod pending;
 mod reconfig;

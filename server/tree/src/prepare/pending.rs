@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, VecDeque};
 use zabra_zab::Zxid;
 
 use super::births::{Births, Key};
+use super::latest::Latest;
 use super::ring::Ring;
 use super::vacancies::Vacancies;
 use crate::acl::{AclTable, OPEN_KEY};
 use crate::state::{State, owned_by};
 use crate::store::Slot;
 use crate::{Session, SessionId, path};
-
-const LATEST_PAGE_SLOTS: usize = 1024;
 
 /// All that a later request's checks can see of a node.
 #[derive(Clone, Copy, Default)]
@@ -41,9 +40,7 @@ struct Shadow {
 #[derive(Default)]
 pub(crate) struct Pending {
     shadows: Ring<Shadow>,
-    /// By slot, the number of its latest shadow. Retiring leaves stale numbers behind, which are
-    /// harmless: they find no shadow, or one of another slot.
-    latest: Vec<Option<Box<[u32; LATEST_PAGE_SLOTS]>>>,
+    latest: Latest,
     births: Births,
     /// `None` for a session that is closing.
     sessions: BTreeMap<SessionId, (Zxid, Option<Session>)>,
@@ -57,24 +54,8 @@ pub(crate) struct Pending {
 impl Pending {
     #[inline]
     fn shadow(&self, slot: Slot) -> Option<&View> {
-        let page = self
-            .latest
-            .get(slot.0 as usize / LATEST_PAGE_SLOTS)?
-            .as_ref()?;
-        let shadow = self
-            .shadows
-            .get(page[slot.0 as usize % LATEST_PAGE_SLOTS])?;
+        let shadow = self.shadows.get(self.latest.get(slot)?)?;
         (shadow.view.slot == slot).then_some(&shadow.view)
-    }
-
-    #[inline]
-    fn latest_mut(&mut self, slot: Slot) -> &mut u32 {
-        let page = slot.0 as usize / LATEST_PAGE_SLOTS;
-        if page >= self.latest.len() {
-            self.latest.resize(page + 1, None);
-        }
-        let page = self.latest[page].get_or_insert_with(|| Box::new([0; LATEST_PAGE_SLOTS]));
-        &mut page[slot.0 as usize % LATEST_PAGE_SLOTS]
     }
 
     /// Whether an uncommitted entry changes the node.
@@ -95,7 +76,7 @@ impl Pending {
             View {
                 slot,
                 parent: fields.parent,
-                version: fields.version,
+                version: node.stamp().version,
                 aversion: extra.aversion,
                 creations: extra.creations,
                 children: extra.children,
@@ -117,26 +98,43 @@ impl Pending {
     }
 
     #[inline]
+    fn named_child(&self, state: &State, parent: Slot, name: &[u8]) -> Option<Slot> {
+        let hash = state.hash(parent, name);
+        self.child(state, Key { parent, name, hash })
+    }
+
+    /// As [`State::locate`], if that directory stays. Then all above it do too.
+    #[inline]
+    fn locate<'a>(&self, state: &State, path: &'a [u8]) -> Option<(Slot, &'a [u8])> {
+        state.locate(path).filter(|&(slot, _)| self.is_live(slot))
+    }
+
+    fn walk(&self, state: &State, path: &[u8]) -> Option<Slot> {
+        let step = |parent, name| self.named_child(state, parent, name);
+        path::names(path)?.try_fold(Slot::ROOT, step)
+    }
+
+    #[inline]
     pub(super) fn resolve(&self, state: &State, path: &[u8]) -> Option<View> {
-        let step = |parent, name| {
-            self.child(
-                state,
-                Key {
-                    parent,
-                    name,
-                    hash: state.hash(parent, name),
-                },
-            )
+        let slot = match self.locate(state, path) {
+            Some((parent, name @ [_, ..])) => self.named_child(state, parent, name),
+            _ => self.walk(state, path),
         };
-        let slot = path::names(path)?.try_fold(Slot::ROOT, step)?;
-        Some(self.view(state, slot))
+        Some(self.view(state, slot?))
+    }
+
+    /// The node at `parent_path`, which is `path` up to its last slash.
+    #[inline]
+    pub(super) fn parent(&self, state: &State, path: &[u8], parent_path: &[u8]) -> Option<View> {
+        let located = self.locate(state, path).map(|(parent, _)| parent);
+        Some(self.view(state, located.or_else(|| self.walk(state, parent_path))?))
     }
 
     /// Records that `zxid` leaves a node as `view`, and takes `growth` more bytes.
     #[inline]
     pub(super) fn change(&mut self, zxid: Zxid, view: View, growth: u32) {
         let number = self.shadows.next_number();
-        let previous = std::mem::replace(self.latest_mut(view.slot), number);
+        let previous = self.latest.replace(view.slot, number);
         self.shadows.items.push_back(Shadow {
             zxid,
             view,
@@ -200,7 +198,7 @@ impl Pending {
     /// Undoes the steps of the multi being prepared.
     pub(super) fn roll_back(&mut self, zxid: Zxid) {
         while let Some((_, shadow)) = self.shadows.pop_newest(|shadow| shadow.zxid == zxid) {
-            *self.latest_mut(shadow.view.slot) = shadow.previous;
+            self.latest.restore(shadow.view.slot, shadow.previous);
             self.growth_bytes -= u64::from(shadow.growth);
         }
         while let Some(slot) = self.births.undo(zxid) {
@@ -210,7 +208,9 @@ impl Pending {
 
     /// Forgets the changes up to `applied`, which the state now shows.
     pub(crate) fn retire(&mut self, applied: Zxid, acls: &mut AclTable) {
-        while let Some((_, shadow)) = self.shadows.pop_oldest(|shadow| shadow.zxid <= applied) {
+        while let Some((number, shadow)) = self.shadows.pop_oldest(|shadow| shadow.zxid <= applied)
+        {
+            self.latest.retire(shadow.view.slot, number);
             self.growth_bytes -= u64::from(shadow.growth);
             if shadow.view.is_deleted {
                 self.vacate(shadow.view.slot);

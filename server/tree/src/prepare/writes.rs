@@ -185,7 +185,7 @@ impl Decision<'_> {
         require(!BUILT_IN_PATHS.contains(&path), ErrorCode::BadArguments)?;
         let parent = self
             .pending
-            .resolve(self.state, parent_path)
+            .parent(self.state, path, parent_path)
             .ok_or(ErrorCode::NoNode)?;
         self.authorize(client, &parent, perms::DELETE)?;
         // The parent "/" is the root, but "//name" is not its child.

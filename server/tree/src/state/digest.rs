@@ -5,7 +5,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::{Fields, NodeRef, Slot};
+use crate::store::{NodeRef, Revision, Slot, Stamp};
 use crate::{Acl, Lifetime, Session};
 
 #[inline]
@@ -45,7 +45,7 @@ pub(super) fn identity(node: NodeRef<'_>) -> u64 {
 /// Stands for a node's data. A CRC is faster on long data; it is not the one that guards files and
 /// frames, so damage that passes those is still seen.
 #[inline]
-pub(super) fn checksum(data: zabra_jute::Buffer<'_>) -> u32 {
+fn checksum(data: zabra_jute::Buffer<'_>) -> u32 {
     const SHORT_BYTES: usize = 240;
     match data {
         None => 0,
@@ -54,17 +54,32 @@ pub(super) fn checksum(data: zabra_jute::Buffer<'_>) -> u32 {
     }
 }
 
+#[inline]
+pub(super) fn new_revision(stamp: Stamp, data: zabra_jute::Buffer<'_>) -> Revision {
+    Revision {
+        stamp,
+        data_checksum: checksum(data),
+    }
+}
+
+/// The node's revision, or what it would be if the node had one.
+#[inline]
+pub(super) fn revision_of(node: NodeRef<'_>) -> Revision {
+    let first = || new_revision(node.fields().first_stamp(), node.data());
+    node.revision().copied().unwrap_or_else(first)
+}
+
 /// What setData changes. Each server fills the config node from its own files.
 #[inline]
-pub(super) fn data(slot: Slot, fields: &Fields) -> u64 {
+pub(super) fn data(slot: Slot, revision: Revision) -> u64 {
     if slot == Slot::CONFIG {
         return 0;
     }
     mix([
-        pair(slot.0, fields.version as u32),
-        fields.mzxid as u64,
-        fields.mtime as u64,
-        fields.data_checksum.into(),
+        pair(slot.0, revision.stamp.version as u32),
+        revision.stamp.mzxid as u64,
+        revision.stamp.mtime as u64,
+        revision.data_checksum.into(),
     ])
 }
 
@@ -92,7 +107,7 @@ pub(super) fn parenthood(node: NodeRef<'_>) -> u64 {
 pub(super) fn node(node: NodeRef<'_>, acl: &Acl) -> u64 {
     let terms = [
         identity(node),
-        data(node.slot, node.fields()),
+        data(node.slot, revision_of(node)),
         access(node, acl),
         parenthood(node),
     ];

@@ -5,7 +5,7 @@ use zabra_jute::Buffer;
 use super::{NOTABLE_CREATIONS, NewNode, State, digest};
 use crate::Lifetime;
 use crate::model::next_version;
-use crate::store::{Extra, Fields, NodeRef, Nodes, Slot};
+use crate::store::{Extra, Fields, NodeRef, Nodes, Slot, Stamp};
 
 impl State {
     /// The node that an entry names.
@@ -28,17 +28,23 @@ impl State {
         };
         let fields = Fields {
             czxid: stat.czxid,
-            mzxid: stat.mzxid,
             ctime: stat.ctime,
-            mtime: stat.mtime,
-            version: stat.version,
             parent,
             next,
             previous,
             acl: new.acl,
-            data_checksum: digest::checksum(new.data),
         };
         self.arena.insert(slot, fields, new.name, new.data);
+        let stamp = Stamp {
+            mzxid: stat.mzxid,
+            mtime: stat.mtime,
+            version: stat.version,
+        };
+        if stamp != fields.first_stamp() {
+            self.arena
+                .revise(slot, digest::new_revision(stamp, new.data));
+        }
+        self.note_data_length(new.data);
         let extra = Extra {
             lifetime: stat.lifetime,
             pzxid_offset: stat.pzxid.wrapping_sub(stat.czxid),
@@ -77,6 +83,7 @@ impl State {
             self.busy_parents.remove(&slot);
         }
         self.index.remove(hash, slot.0);
+        self.trail.get_mut().forget(slot);
         self.acls.release(fields.acl);
         self.arena.fields_mut(fields.previous).next = fields.next;
         self.arena.fields_mut(fields.next).previous = fields.previous;
@@ -110,6 +117,11 @@ impl State {
             Lifetime::Ephemeral(owner) => self.ephemerals.insert((owner, slot)),
             Lifetime::Container | Lifetime::Ttl(_) => self.reapable.insert(slot),
         };
+    }
+
+    #[inline]
+    fn note_data_length(&mut self, data: Buffer<'_>) {
+        self.longest_data = self.longest_data.max(data.map_or(0, <[u8]>::len));
     }
 
     fn note_counter(&mut self, slot: Slot, creations: i32) {
@@ -149,21 +161,21 @@ impl State {
         }
     }
 
-    /// Replaces the data, and lets `stamp` set the version, mzxid and mtime. Returns the growth.
+    /// Replaces the data, and the stamp with what `restamp` makes of it. Returns the growth.
     #[inline]
     pub(crate) fn set_data(
         &mut self,
         slot: Slot,
         data: Buffer<'_>,
-        stamp: impl FnOnce(&mut Fields),
+        restamp: impl FnOnce(Stamp) -> Stamp,
     ) -> i64 {
         let old = self.named(slot);
         let growth = data.map_or(0, <[u8]>::len) as i64 - old.data_length() as i64;
-        let old_term = digest::data(slot, old.fields());
-        let fields = self.arena.set_data(slot, data);
-        fields.data_checksum = digest::checksum(data);
-        stamp(fields);
-        self.node_digest += digest::data(slot, fields).wrapping_sub(old_term);
+        let old = digest::revision_of(old);
+        let new = digest::new_revision(restamp(old.stamp), data);
+        self.arena.set_data(slot, data, new);
+        self.node_digest += digest::data(slot, new).wrapping_sub(digest::data(slot, old));
+        self.note_data_length(data);
         self.totals.data_bytes = self.totals.data_bytes.wrapping_add_signed(growth);
         growth
     }

@@ -4,7 +4,9 @@ pub(crate) mod digest;
 mod edit;
 pub(crate) mod quota;
 mod sessions;
+mod trail;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::num::Wrapping;
 
@@ -12,10 +14,11 @@ use zabra_jute::{Buffer, Stat};
 
 use crate::acl::{self, AclTable};
 use crate::store::{Arena, Hasher, Index, NodeRef, Nodes, Slot};
-use crate::{Acl, SessionId, StoredStat, path};
+use crate::{Acl, SessionId, StoredStat};
 use sessions::Sessions;
+use trail::Trail;
 
-/// The memory of a node besides its name and data: its record and its share of the index.
+/// The memory of a node besides its name and data: its records and its share of the index.
 pub(crate) const NODE_BYTES: u64 = 76;
 /// The further memory of a node that is not persistent.
 const TRACKED_NODE_BYTES: u64 = 72;
@@ -58,6 +61,7 @@ pub(crate) struct State {
     /// Finds a node by its parent and name.
     index: Index,
     hasher: Hasher,
+    trail: RefCell<Trail>,
     pub(crate) acls: AclTable,
     pub(crate) sessions: Sessions,
     pub(crate) ephemerals: BTreeSet<(SessionId, Slot)>,
@@ -67,6 +71,8 @@ pub(crate) struct State {
     busy_parents: BTreeSet<Slot>,
     highest_quiet_counter: i32,
     pub(crate) totals: Totals,
+    /// The longest data that any node has had.
+    pub(crate) longest_data: usize,
     node_digest: Wrapping<u64>,
 }
 
@@ -102,6 +108,7 @@ impl State {
             arena: Arena::default(),
             index: Index::with_capacity(expected_nodes),
             hasher: Hasher::new(hash_seed),
+            trail: RefCell::default(),
             acls: AclTable::new(hash_seed),
             sessions: Sessions::new(hash_seed),
             ephemerals: BTreeSet::new(),
@@ -109,6 +116,7 @@ impl State {
             busy_parents: BTreeSet::new(),
             highest_quiet_counter: 0,
             totals: Totals::default(),
+            longest_data: 0,
             node_digest: Wrapping(0),
         }
     }
@@ -125,7 +133,7 @@ impl State {
 
     #[inline]
     pub(crate) fn hash(&self, parent: Slot, name: &[u8]) -> u32 {
-        self.hasher.hash(parent.0, name)
+        self.hasher.hash_name(parent.0, name)
     }
 
     #[inline]
@@ -142,14 +150,26 @@ impl State {
         self.index.find(hash, matches).map(Slot)
     }
 
+    /// A node with this hash, found without reading any node.
     #[inline]
-    pub(crate) fn is_hash_in_use(&self, hash: u32) -> bool {
-        self.index.find(hash, |_| true).is_some()
+    pub(crate) fn likely_slot(&self, hash: u32) -> Option<Slot> {
+        self.index.find(hash, |_| true).map(Slot)
+    }
+
+    /// The node that the text before the last slash names, and the text after it.
+    #[inline]
+    pub(crate) fn locate<'a>(&self, path: &'a [u8]) -> Option<(Slot, &'a [u8])> {
+        let child = |parent, name: &[u8]| self.child(parent, name);
+        self.trail.borrow_mut().follow(path, child)
     }
 
     #[inline]
     pub(crate) fn resolve(&self, path: &[u8]) -> Option<Slot> {
-        path::names(path)?.try_fold(Slot::ROOT, |parent, name| self.child(parent, name))
+        if matches!(path, [] | [b'/']) {
+            return Some(Slot::ROOT);
+        }
+        let (parent, name) = self.locate(path)?;
+        self.child(parent, name)
     }
 
     /// The length of the node's path, counting the root's as zero.

@@ -164,7 +164,7 @@ impl State {
         self.set_data(
             stats,
             Some(&text.get_ref()[..text.position() as usize]),
-            |_| (),
+            |stamp| stamp,
         );
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zabra_jute::Buffer;
 
-use super::page::{Extra, Fields, PAGE_SLOTS, Page};
+use super::page::{Extra, Fields, PAGE_SLOTS, Page, Revision, Stamp};
 use super::shared::Shareable;
 use crate::StoredStat;
 
@@ -41,6 +41,17 @@ impl<'a> NodeRef<'a> {
     }
 
     #[inline]
+    pub(crate) fn revision(self) -> Option<&'a Revision> {
+        self.page.revision(self.slot.locate().1)
+    }
+
+    #[inline]
+    pub(crate) fn stamp(self) -> Stamp {
+        self.revision()
+            .map_or_else(|| self.fields().first_stamp(), |revision| revision.stamp)
+    }
+
+    #[inline]
     pub(crate) fn extra(self) -> &'a Extra {
         self.page.extra(self.slot.locate().1)
     }
@@ -62,14 +73,14 @@ impl<'a> NodeRef<'a> {
 
     #[inline]
     pub(crate) fn stored_stat(self) -> StoredStat {
-        let (fields, extra) = (self.fields(), self.extra());
+        let (fields, stamp, extra) = (self.fields(), self.stamp(), self.extra());
         StoredStat {
             czxid: fields.czxid,
-            mzxid: fields.mzxid,
+            mzxid: stamp.mzxid,
             pzxid: fields.czxid.wrapping_add(extra.pzxid_offset),
             ctime: fields.ctime,
-            mtime: fields.mtime,
-            version: fields.version,
+            mtime: stamp.mtime,
+            version: stamp.version,
             creations: extra.creations,
             aversion: extra.aversion,
             lifetime: extra.lifetime,
@@ -158,12 +169,17 @@ impl Arena {
         page.insert(at, fields, name, data);
     }
 
-    /// Replaces the data, and returns the fields that change with it.
     #[inline]
-    pub(crate) fn set_data(&mut self, slot: Slot, data: Buffer<'_>) -> &mut Fields {
+    pub(crate) fn revise(&mut self, slot: Slot, revision: Revision) {
+        let (page, at) = self.page_mut(slot);
+        page.revise(at, revision);
+    }
+
+    #[inline]
+    pub(crate) fn set_data(&mut self, slot: Slot, data: Buffer<'_>, revision: Revision) {
         let (page, at) = self.page_mut(slot);
         page.set_data(at, data);
-        page.fields_mut(at)
+        page.revise(at, revision);
     }
 
     #[inline]

@@ -7,7 +7,10 @@ use foldhash::fast::FoldHasher;
 use hashbrown::HashTable;
 
 /// Each shard grows alone, so a resize moves a small part of the index.
-const SHARD_BITS: u32 = 8;
+const SHARDS: usize = 256;
+/// The low bits of a hash, which do not decide its place.
+const DIGIT_BITS: u32 = 4;
+const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A seeded hash function. Its results never leave the process.
 pub(crate) struct Hasher(SharedSeed);
@@ -23,32 +26,45 @@ impl Hasher {
         let mut hasher = FoldHasher::with_seed(0, &self.0);
         hasher.write(bytes);
         hasher.write_u32(scope);
-        (spread_wide(hasher.finish()) >> 32) as u32
+        (hasher.finish().wrapping_mul(SCRAMBLE) >> 32) as u32
+    }
+
+    /// Hashes a node's name. Names that differ only in a last digit get neighbouring places, so
+    /// that ten sequential nodes share one cache miss.
+    #[inline]
+    pub(crate) fn hash_name(&self, parent: u32, name: &[u8]) -> u32 {
+        let (stem, digit) = match name {
+            [stem @ .., digit @ b'0'..=b'9'] => (stem, digit - b'0'),
+            _ => (name, 10),
+        };
+        self.hash(parent, stem) >> DIGIT_BITS << DIGIT_BITS | u32::from(digit)
     }
 }
 
-/// Widens a hash for a [`HashTable`], which reads both ends of 64 bits.
+/// Widens a hash for a [`HashTable`], which takes the place from the low bits and a tag from the
+/// high ones.
 #[inline]
 pub(crate) fn spread(hash: u32) -> u64 {
-    spread_wide(hash.into())
-}
-
-#[inline]
-fn spread_wide(hash: u64) -> u64 {
-    hash.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    u64::from(hash).wrapping_mul(SCRAMBLE) & !u64::from(u32::MAX) | u64::from(hash >> DIGIT_BITS)
 }
 
 /// Each key is kept with its hash, so that growing reads nothing else.
-pub(crate) struct Index(Box<[HashTable<(u32, u32)>; 1 << SHARD_BITS]>);
+pub(crate) struct Index(Box<[HashTable<(u32, u32)>; SHARDS]>);
 
+/// The first shard gets twice the share of the last. Equal shards would all double at one size, in
+/// a burst, and then all be half empty.
+#[inline]
 fn shard(hash: u32) -> usize {
-    (hash >> (u32::BITS - SHARD_BITS)) as usize
+    let (point, range) = (u64::from(hash >> 16), 1 << 16);
+    (point * (point + 2 * range) * SHARDS as u64 / (3 * range * range)) as usize
 }
 
 impl Index {
     pub(crate) fn with_capacity(keys: usize) -> Index {
-        Index(Box::new(std::array::from_fn(|_| {
-            HashTable::with_capacity(keys >> SHARD_BITS)
+        let mut shares = [0; SHARDS];
+        (0..=u16::MAX).for_each(|point| shares[shard(u32::from(point) << 16)] += 1);
+        Index(Box::new(shares.map(|share: usize| {
+            HashTable::with_capacity((keys * share) >> 16)
         })))
     }
 

@@ -1,6 +1,7 @@
 //! Containers that can be frozen quickly and never stall to grow. They know no ZooKeeper rules.
 
 mod arena;
+mod heap;
 mod index;
 mod page;
 mod shared;
@@ -8,5 +9,5 @@ mod slab;
 
 pub(crate) use arena::{Arena, FrozenArena, NodeRef, Nodes, Slot};
 pub(crate) use index::{Hasher, Index, spread};
-pub(crate) use page::{Extra, Fields, PAGE_SLOTS};
+pub(crate) use page::{Extra, Fields, PAGE_SLOTS, Revision, Stamp};
 pub(crate) use slab::{FrozenSlab, Slab};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use zabra_jute::Buffer;
 
 use super::Slot;
+use super::heap::Heap;
 use crate::Lifetime;
 
 pub(crate) const PAGE_SLOTS: usize = u128::BITS as usize;
@@ -13,15 +14,39 @@ pub(crate) const PAGE_SLOTS: usize = u128::BITS as usize;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Fields {
     pub(crate) czxid: i64,
-    pub(crate) mzxid: i64,
     pub(crate) ctime: i64,
-    pub(crate) mtime: i64,
-    pub(crate) version: i32,
     pub(crate) parent: Slot,
     /// Siblings form a ring, in the order of their creation.
     pub(crate) next: Slot,
     pub(crate) previous: Slot,
     pub(crate) acl: u32,
+}
+
+impl Fields {
+    /// The stamp of a node whose data has never been set.
+    #[inline]
+    pub(crate) fn first_stamp(&self) -> Stamp {
+        Stamp {
+            mzxid: self.czxid,
+            mtime: self.ctime,
+            version: 0,
+        }
+    }
+}
+
+/// When the data was last set, and how often.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Stamp {
+    pub(crate) mzxid: i64,
+    pub(crate) mtime: i64,
+    pub(crate) version: i32,
+}
+
+/// What a node does without until its data is set. In large trees most nodes are written once.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Revision {
+    pub(crate) stamp: Stamp,
     /// Kept so that updating the digest need not read the old data.
     pub(crate) data_checksum: u32,
 }
@@ -51,7 +76,7 @@ const NO_EXTRA: Extra = Extra {
     path_length: 0,
 };
 
-/// Where a name or data is kept.
+/// Where data is kept.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Place {
     #[default]
@@ -60,21 +85,29 @@ enum Place {
     Null,
 }
 
-/// The heap holds the name at `offset`, and the data right after it. A node is the size of a cache
-/// line; asking for that alignment too would make the allocator pad each page by a quarter.
+/// The heap holds the name at `offset`, and the data right after it.
 #[derive(Clone, Copy, Default)]
 struct Node {
     fields: Fields,
     offset: u32,
+    /// Zero if the name has spilled, or is the root's.
     name_length: u8,
     data_length: u8,
-    name_place: Place,
     data_place: Place,
+    /// One more than its place among the extras, or zero. It passes to the slot's next node.
+    extra: u8,
 }
 
-const _: () = assert!(size_of::<Node>() == 64);
+// A page of each is then exactly a size class of the allocator.
+const _: () = assert!(size_of::<Node>() == 40 && size_of::<Revision>() == 24);
 
 impl Node {
+    #[inline]
+    fn data_offset(&self) -> u32 {
+        self.offset + u32::from(self.name_length)
+    }
+
+    #[inline]
     fn heap_bytes(&self) -> usize {
         usize::from(self.name_length) + usize::from(self.data_length)
     }
@@ -88,32 +121,20 @@ struct Spill {
 }
 
 /// Each array is empty until some node needs it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Page {
     nodes: Box<[Node]>,
-    extras: Box<[Extra]>,
+    revisions: Box<[Revision]>,
+    extras: Vec<Extra>,
     spills: Box<[Option<Spill>]>,
-    heap: Vec<u8>,
+    heap: Heap,
     /// The part of the heap that nodes still use.
     pub(super) live_bytes: u16,
     /// The size of the first heap, if a snapshot foretold it.
     pub(super) expected_bytes: u16,
     pub(super) occupied: u128,
-}
-
-/// Keeps the heap's room, which the write that caused the copy may need.
-impl Clone for Page {
-    fn clone(&self) -> Page {
-        let mut heap = Vec::with_capacity(self.heap.capacity());
-        heap.extend_from_slice(&self.heap);
-        Page {
-            nodes: self.nodes.clone(),
-            extras: self.extras.clone(),
-            spills: self.spills.clone(),
-            heap,
-            ..*self
-        }
-    }
+    /// A bit for each node that has a revision.
+    revised: u128,
 }
 
 #[inline]
@@ -151,37 +172,53 @@ impl Page {
     }
 
     #[inline]
+    pub(super) fn revision(&self, at: usize) -> Option<&Revision> {
+        (self.revised >> at & 1 == 1).then(|| &self.revisions[at])
+    }
+
+    #[inline]
+    pub(super) fn revise(&mut self, at: usize, revision: Revision) {
+        self.revised |= 1 << at;
+        *lazy(&mut self.revisions, at) = revision;
+    }
+
+    #[inline]
     pub(super) fn extra(&self, at: usize) -> &Extra {
-        self.extras.get(at).unwrap_or(&NO_EXTRA)
+        let place = usize::from(self.nodes[at].extra).wrapping_sub(1);
+        self.extras.get(place).unwrap_or(&NO_EXTRA)
     }
 
     #[inline]
     pub(super) fn extra_mut(&mut self, at: usize) -> &mut Extra {
-        lazy(&mut self.extras, at)
+        let node = &mut self.nodes[at];
+        if node.extra == 0 {
+            self.extras.push(NO_EXTRA);
+            node.extra = self.extras.len() as u8;
+        }
+        &mut self.extras[usize::from(node.extra) - 1]
     }
 
     #[inline]
     pub(super) fn name(&self, at: usize) -> &[u8] {
         let node = &self.nodes[at];
-        match node.name_place {
-            Place::Spilled => &self.spill(at).name,
-            _ => &self.heap[node.offset as usize..][..node.name_length.into()],
+        match node.name_length {
+            0 => self.spill(at).map_or(&[], |spill| &spill.name),
+            length => self.heap.get(node.offset, length.into()),
         }
     }
 
     #[inline]
     pub(super) fn data(&self, at: usize) -> Buffer<'_> {
         let node = &self.nodes[at];
-        let start = node.offset as usize + usize::from(node.name_length);
         match node.data_place {
-            Place::Heap => Some(&self.heap[start..][..node.data_length.into()]),
-            Place::Spilled => Some(&self.spill(at).data),
+            Place::Heap => Some(self.heap.get(node.data_offset(), node.data_length.into())),
+            Place::Spilled => Some(&self.spill(at).expect("the data has spilled").data),
             Place::Null => None,
         }
     }
 
-    fn spill(&self, at: usize) -> &Spill {
-        self.spills[at].as_ref().expect("the node has spilled")
+    fn spill(&self, at: usize) -> Option<&Spill> {
+        self.spills.get(at)?.as_ref()
     }
 
     fn spill_mut(&mut self, at: usize) -> &mut Spill {
@@ -196,21 +233,20 @@ impl Page {
         );
         let (name_place, heap_name) = placement(Some(name));
         let (data_place, heap_data) = placement(data);
-        *lazy(&mut self.nodes, at) = Node {
+        let node = lazy(&mut self.nodes, at);
+        *node = Node {
             fields,
-            name_place,
             data_place,
+            extra: node.extra,
             ..Node::default()
         };
         self.occupied |= 1 << at;
         self.make_room(heap_name.len() + heap_data.len());
         let node = &mut self.nodes[at];
-        node.offset = self.heap.len() as u32;
+        node.offset = self.heap.push(heap_name, heap_data);
         node.name_length = heap_name.len() as u8;
         node.data_length = heap_data.len() as u8;
         self.live_bytes += node.heap_bytes() as u16;
-        self.heap.extend_from_slice(heap_name);
-        self.heap.extend_from_slice(heap_data);
         if name_place == Place::Spilled {
             self.spill_mut(at).name = name.into();
         }
@@ -225,14 +261,12 @@ impl Page {
         let old = &self.nodes[at];
         let (name_length, old_length) = (usize::from(old.name_length), old.data_length);
         if heap_data.len() <= old_length.into() {
-            let start = old.offset as usize + name_length;
-            self.heap[start..][..heap_data.len()].copy_from_slice(heap_data);
+            self.heap.overwrite(old.data_offset(), heap_data);
         } else {
+            let name = &mut [0; u8::MAX as usize][..name_length];
+            name.copy_from_slice(self.heap.get(old.offset, name_length));
             self.make_room(name_length + heap_data.len());
-            let offset = &mut self.nodes[at].offset;
-            let start = std::mem::replace(offset, self.heap.len() as u32) as usize;
-            self.heap.extend_from_within(start..start + name_length);
-            self.heap.extend_from_slice(heap_data);
+            self.nodes[at].offset = self.heap.push(name, heap_data);
         }
         self.live_bytes = self.live_bytes - u16::from(old_length) + heap_data.len() as u16;
         let node = &mut self.nodes[at];
@@ -256,12 +290,13 @@ impl Page {
     #[inline]
     pub(super) fn remove(&mut self, at: usize) {
         self.occupied &= !(1 << at);
+        self.revised &= !(1 << at);
         self.live_bytes -= self.nodes[at].heap_bytes() as u16;
         if self.occupied == 0 {
             self.heap.clear();
         }
-        if let Some(extra) = self.extras.get_mut(at) {
-            *extra = NO_EXTRA;
+        if self.nodes[at].extra != 0 {
+            *self.extra_mut(at) = NO_EXTRA;
         }
         if let Some(spill) = self.spills.get_mut(at) {
             *spill = None;
@@ -270,7 +305,7 @@ impl Page {
 
     #[inline]
     fn make_room(&mut self, bytes: usize) {
-        if self.heap.capacity() - self.heap.len() < bytes {
+        if !self.heap.has_room(bytes) {
             self.compact(bytes);
         }
     }
@@ -281,17 +316,14 @@ impl Page {
     fn compact(&mut self, more_bytes: usize) {
         let needed = usize::from(self.live_bytes) + more_bytes;
         let projected = needed * PAGE_SLOTS / self.occupied.count_ones() as usize;
-        let capacity = match (self.heap.capacity(), usize::from(self.expected_bytes)) {
-            (0, expected) if expected >= needed => expected,
-            (0, _) => projected,
-            _ if self.heap.len() == self.live_bytes.into() => projected + projected / 16,
-            _ => projected + projected / 4,
-        };
-        let mut heap = Vec::with_capacity(capacity);
+        let mut heap = Heap::fitting(match usize::from(self.expected_bytes) {
+            _ if !self.heap.is_unallocated() => projected + projected / 4,
+            expected if expected >= needed => expected,
+            _ => projected,
+        });
         for (at, node) in self.nodes.iter_mut().enumerate() {
             if self.occupied >> at & 1 == 1 {
-                let start = std::mem::replace(&mut node.offset, heap.len() as u32) as usize;
-                heap.extend_from_slice(&self.heap[start..][..node.heap_bytes()]);
+                node.offset = heap.push(self.heap.get(node.offset, node.heap_bytes()), &[]);
             }
         }
         self.heap = heap;
