@@ -23,7 +23,7 @@ pub(crate) struct Options {
     /// The systems to start
     #[arg(long, value_delimiter = ',', default_value = "zabra,stock,tuned")]
     systems: Vec<System>,
-    /// Workloads, files, or sets: core, recipes, directories, opcodes, all, none
+    /// Workloads, files, or sets: core, shapes, recipes, directories, opcodes, all, none
     #[arg(long, short, value_delimiter = ',', default_value = "core")]
     workloads: Vec<String>,
     /// Failures and restarts to time

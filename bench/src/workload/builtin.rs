@@ -12,10 +12,14 @@ macro_rules! files {
 }
 
 /// Names for several workloads at once, with their members.
-const SETS: [(&str, &[(&str, &str)]); 4] = [
+const SETS: [(&str, &[(&str, &str)]); 5] = [
     (
         "core",
         files!("", "": "set" "set-1k" "create" "multi" "mixed" "get" "set-unpipelined" "set-single" "set-open"),
+    ),
+    (
+        "shapes",
+        files!("set-", "shapes/": "empty" "10k" "1m" "million-keys" "long-paths" "crowd" "watched"),
     ),
     (
         "recipes",
