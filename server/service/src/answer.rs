@@ -4,6 +4,7 @@ use zabra_jute::{DecodeError, ErrorCode, Reply, Request, RequestHeader, xid};
 
 use crate::Service;
 use crate::connection::Connection;
+use crate::intake::is_write;
 use crate::reads::Reads;
 
 impl Service {
@@ -64,15 +65,8 @@ impl Service {
             Ok(Request::RemoveWatches { path, watcher_type }) => {
                 self.remove_watches(connection, path, watcher_type)
             }
-            Ok(
-                Request::Create(_)
-                | Request::Delete { .. }
-                | Request::SetData { .. }
-                | Request::SetAcl { .. }
-                | Request::Multi { .. }
-                | Request::Reconfig { .. }
-                | Request::Sync { .. },
-            ) => Err(ErrorCode::NotReadOnly),
+            Ok(Request::Sync { .. }) => Err(ErrorCode::NotReadOnly),
+            Ok(request) if is_write(&request) => Err(ErrorCode::NotReadOnly),
             Ok(read) => return self.answer_read(connection, header, arrived_us, &read),
             Err(DecodeError::UnknownOpCode(_)) => {
                 (zxid, then_close) = (-1, true);

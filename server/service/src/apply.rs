@@ -18,6 +18,7 @@ enum Sequel {
     Nothing,
     Failed(ErrorCode),
     Placed(Session),
+    Closing(SessionId),
     Closed(SessionId),
 }
 
@@ -76,11 +77,13 @@ impl Service {
             Outcome::SessionOpened(session) | Outcome::SessionResumed(session) => {
                 Sequel::Placed(session)
             }
+            Outcome::SessionClosing(id) => Sequel::Closing(id),
             Outcome::SessionClosed(id) => Sequel::Closed(id),
             _ => Sequel::Nothing,
         };
         if let Some(connection) = writer.and_then(|id| self.connections.get_mut(id))
             && !connection.is_closed()
+            && !matches!(sequel, Sequel::Closing(_))
         {
             connection.answer_write(&mut self.ledger, outcome);
             let reads_wait = connection
@@ -92,13 +95,13 @@ impl Service {
                 self.with_connection(id, Service::answer_queued);
             }
         }
+        if ticket == Some(Ticket::CloseStep) {
+            self.closing.note_step_applied();
+        }
         match (sequel, ticket) {
             (Sequel::Placed(session), _) => self.place_session(&session, ticket),
-            (Sequel::Closed(id), _) => {
-                self.owners.remove(id);
-                let connection = self.sessions.remove(id);
-                self.disconnect(connection);
-            }
+            (Sequel::Closing(id), _) => self.begin_closing(id),
+            (Sequel::Closed(id), _) => self.finish_closing(id),
             (Sequel::Failed(ErrorCode::SessionExpired), Some(Ticket::Resume(id))) => {
                 self.report_expired(id)
             }
@@ -111,6 +114,35 @@ impl Service {
             (_, Some(Ticket::Reap)) => self.reaper.note_applied(),
             _ => {}
         }
+    }
+
+    /// The connection of a session whose client waits only for the reply to its close.
+    fn closer(&self, id: SessionId) -> Option<ConnectionId> {
+        let connection = self.connections.get(self.sessions.get(id)?.connection?)?;
+        let is_waiting = connection.state == State::Leaving && connection.pending.len() == 1;
+        is_waiting.then_some(connection.id)
+    }
+
+    /// A session has ended, but some of its nodes are left.
+    #[cold]
+    fn begin_closing(&mut self, id: SessionId) {
+        self.closing.add(id);
+        self.owners.remove(id);
+        if self.closer(id).is_none() {
+            let connection = self.sessions.remove(id);
+            self.disconnect(connection);
+        }
+    }
+
+    fn finish_closing(&mut self, id: SessionId) {
+        if self.closing.remove(id)
+            && let Some(connection) = self.closer(id).and_then(|id| self.connections.get_mut(id))
+        {
+            connection.answer_write(&mut self.ledger, Outcome::SessionClosed(id));
+        }
+        self.owners.remove(id);
+        let connection = self.sessions.remove(id);
+        self.disconnect(connection);
     }
 
     fn report_expired(&mut self, id: ConnectionId) {

@@ -144,7 +144,7 @@ impl Audit {
     #[cold]
     pub(crate) fn note_applied(&mut self, outcome: &Outcome<'_>, is_write: bool) {
         let deleted = std::mem::take(&mut self.deleted);
-        if let Outcome::SessionClosed(session) = outcome {
+        if let Outcome::SessionClosing(session) | Outcome::SessionClosed(session) = outcome {
             let actor = format!("session={:#x}\t{}", session.0, self.server_actor);
             for path in deleted {
                 let action =

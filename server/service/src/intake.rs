@@ -39,6 +39,21 @@ enum Handling {
     Alone,
 }
 
+/// Whether the request becomes an entry.
+#[inline]
+pub(crate) fn is_write(request: &Request<'_>) -> bool {
+    matches!(
+        request,
+        Request::Create(_)
+            | Request::Delete { .. }
+            | Request::SetData { .. }
+            | Request::SetAcl { .. }
+            | Request::Multi { .. }
+            | Request::Reconfig { .. }
+            | Request::CloseSession
+    )
+}
+
 fn handling(connection: &Connection, request: &Result<Request<'_>, DecodeError>) -> Handling {
     match request {
         Ok(Request::CloseSession) if connection.generation == Generation::LOCAL => Handling::Alone,
@@ -46,15 +61,7 @@ fn handling(connection: &Connection, request: &Result<Request<'_>, DecodeError>)
             Handling::Alone
         }
         _ if connection.read_only => Handling::Local,
-        Ok(
-            Request::Create(_)
-            | Request::Delete { .. }
-            | Request::SetData { .. }
-            | Request::SetAcl { .. }
-            | Request::Multi { .. }
-            | Request::Reconfig { .. }
-            | Request::CloseSession,
-        ) => Handling::Write,
+        Ok(request) if is_write(request) => Handling::Write,
         Ok(Request::Sync { .. }) => Handling::Sync,
         _ => Handling::Local,
     }

@@ -9,6 +9,7 @@ mod answer;
 mod apply;
 mod audit;
 mod authentication;
+mod closing;
 mod connection;
 mod connections;
 mod handshake;

@@ -1,6 +1,6 @@
 //! Long listings, a slice at a time, so that clients are served in between.
 //!
-//! What exists from the first slice to the last is listed, perhaps twice. What comes or goes
+//! What exists from the first slice to the last is listed. What comes or goes
 //! meanwhile may or may not be.
 
 use std::sync::Arc;
@@ -13,8 +13,6 @@ use crate::{ConnectionReport, Service, WatchKind};
 const SLICE_ITEMS: usize = 1024;
 /// A path counts as one item more for each so many bytes.
 const BYTES_PER_ITEM: usize = 64;
-/// A table that is rebuilt more often than this under one listing is not started over again.
-const MAX_RESTARTS: u8 = 8;
 
 /// The watches that reports show. ZooKeeper's leave out one-shot child watches.
 const REPORTED: [WatchKind; 3] = [WatchKind::Data, WatchKind::Persistent, WatchKind::Recursive];
@@ -27,13 +25,7 @@ pub type SessionPath = (i64, Arc<[u8]>);
 
 /// A place among all watches.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct WatchPlace {
-    table: usize,
-    bucket: usize,
-    /// How often the table had been rebuilt, which moves its entries.
-    rebuilds: u64,
-    restarts: u8,
-}
+pub struct WatchPlace(u32);
 
 /// How many connections watch how many paths, with how many watches.
 #[derive(Clone, Copy, Debug, Default)]
@@ -85,27 +77,21 @@ impl Service {
     }
 
     /// The reported watches, each as its session and path.
-    pub fn watches_from(&self, mut place: WatchPlace) -> Slice<SessionPath, WatchPlace> {
-        let kind = REPORTED[place.table];
-        let (buckets, rebuilds) = self.watches.layout(kind);
-        if place.bucket > 0 && place.rebuilds != rebuilds && place.restarts < MAX_RESTARTS {
-            (place.bucket, place.restarts) = (0, place.restarts + 1);
-        }
-        place.rebuilds = rebuilds;
+    pub fn watches_from(&self, start: WatchPlace) -> Slice<SessionPath, WatchPlace> {
         let (mut items, mut spent) = (Vec::new(), 0);
-        while place.bucket < buckets && spent < SLICE_ITEMS {
-            for (slot, path) in self.watches.in_bucket(kind, place.bucket) {
+        for key in start.0..self.watches.key_limit() {
+            if spent >= SLICE_ITEMS {
+                return (items, Some(WatchPlace(key)));
+            }
+            spent += usize::from(key.is_multiple_of(16));
+            for (slot, kind, path) in self.watches.at(key) {
                 let session = self.connections.peek(slot).and_then(|it| it.session);
+                let session = session.filter(|_| REPORTED.contains(&kind));
                 items.extend(session.map(|session| (session.0, Arc::clone(path))));
                 spent += cost(path);
             }
-            place.bucket += 1;
-            spent += usize::from(place.bucket.is_multiple_of(16));
         }
-        if place.bucket >= buckets {
-            (place.table, place.bucket) = (place.table + 1, 0);
-        }
-        (items, (place.table < REPORTED.len()).then_some(place))
+        (items, None)
     }
 
     /// The totals of the reported watches. This looks at each connection, but at no watch.

@@ -10,6 +10,7 @@ use zabra_zab::{
 };
 
 use crate::audit::Audit;
+use crate::closing::Closing;
 use crate::connection::State;
 use crate::connections::Connections;
 use crate::ledger::Ledger;
@@ -43,6 +44,7 @@ pub struct Service {
     pub(crate) namespaces: Namespaces,
     pub(crate) sessions: Sessions,
     pub(crate) owners: Owners,
+    pub(crate) closing: Closing,
     pub(crate) reaper: Reaper,
     pub(crate) tickets: Tickets,
     pub(crate) audit: Option<Box<Audit>>,
@@ -77,6 +79,7 @@ impl Service {
             namespaces: Namespaces::new(u64::from_le_bytes(seed)),
             sessions: Sessions::default(),
             owners: Owners::default(),
+            closing: Closing::default(),
             reaper: Reaper::default(),
             tickets: Tickets::default(),
             audit: None,
@@ -98,7 +101,10 @@ impl Service {
 
     /// Whether another turn would get something done at once.
     pub fn has_work(&self) -> bool {
-        !self.inbox.is_empty() || !self.runnable.is_empty() || !self.ledger.notified.is_empty()
+        !self.inbox.is_empty()
+            || !self.runnable.is_empty()
+            || !self.ledger.notified.is_empty()
+            || self.watches.needs_sweeping()
     }
 
     /// Takes no more requests, and closes each connection once it has been answered.
@@ -253,8 +259,12 @@ impl StateMachine for Service {
         self.reaper = Reaper::default();
         self.sessions.keep_only_local();
         self.owners = Owners::default();
+        self.closing = Closing::default();
         for session in self.tree.sessions() {
-            self.owners.place(session, self.ledger.now.monotonic);
+            match session.is_closing() {
+                true => self.closing.add(session.id),
+                false => self.owners.place(session, self.ledger.now.monotonic),
+            }
         }
         // A handshake that is still waiting has no outcome or event to miss.
         for connection in self.connections.iter_mut() {
@@ -291,5 +301,7 @@ impl StateMachine for Service {
         self.withdraw_orphans(context);
         self.owners.expire_abandoned(&self.tree, context);
         self.reap(context);
+        self.continue_closing(context);
+        self.watches.sweep();
     }
 }

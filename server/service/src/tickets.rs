@@ -15,6 +15,8 @@ pub(crate) enum Ticket {
     Write(ConnectionId),
     /// A client's closing of its session.
     Close(ConnectionId),
+    /// A further step in closing a large session.
+    CloseStep,
     /// A handshake that opens a session.
     Open(ConnectionId),
     /// A handshake that resumes one.
@@ -70,7 +72,11 @@ impl Service {
                 Ticket::Write(id) | Ticket::Open(id) | Ticket::Resume(id) => {
                     self.connections.get(id).is_none_or(Connection::is_closed)
                 }
-                Ticket::Close(_) | Ticket::Upgrade | Ticket::Expire(_) | Ticket::Reap => false,
+                Ticket::Close(_)
+                | Ticket::CloseStep
+                | Ticket::Upgrade
+                | Ticket::Expire(_)
+                | Ticket::Reap => false,
             };
             std::iter::repeat_n(is_orphan, count as usize)
         });

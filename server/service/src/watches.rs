@@ -5,10 +5,13 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
-use hashbrown::{HashSet, HashTable};
+use slab::Slab;
+use zabra_tree::Index;
 
 /// What a watch is charged beyond its path: about the memory of its two index entries.
 const OVERHEAD_BYTES: usize = 128;
+/// The most watches of closed connections that one turn removes.
+const SWEPT_PER_TURN: usize = 2048;
 
 /// How a watch was set, which decides what it is told and how long it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,24 +35,38 @@ impl WatchKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TooManyWatches;
 
+/// A path with watches of one kind.
 struct Watched {
-    hash: u64,
+    kind: WatchKind,
+    hash: u32,
     path: Arc<[u8]>,
+    /// May still list a slot for a connection that has closed.
     slots: BTreeSet<u32>,
 }
 
+impl Watched {
+    fn charge(&self) -> usize {
+        self.path.len() + OVERHEAD_BYTES
+    }
+}
+
+#[derive(Default)]
 struct Watcher {
-    paths: [HashSet<Arc<[u8]>, FixedState>; 4],
+    /// What it watches.
+    keys: BTreeSet<u32>,
+    counts: [usize; 4],
     bytes: usize,
 }
 
 /// Every watch on this server, by path and by connection slot.
 pub(crate) struct Watches {
     hasher: FixedState,
-    tables: [HashTable<Watched>; 4],
-    /// How often each table was full, so that an insertion moved its entries.
-    rebuilds: [u64; 4],
-    watchers: Vec<Option<Box<Watcher>>>,
+    watched: Slab<Watched>,
+    index: Index,
+    path_counts: [usize; 4],
+    watchers: Vec<Watcher>,
+    /// The watchers of closed connections, until their slots are unlisted. Their bytes still count.
+    departed: Vec<(u32, Watcher)>,
     count: usize,
     bytes: usize,
     connection_limit_bytes: usize,
@@ -60,9 +77,11 @@ impl Watches {
     pub(crate) fn new(seed: u64, connection_limit_bytes: usize, total_limit_bytes: usize) -> Self {
         Watches {
             hasher: FixedState::with_seed(seed),
-            tables: Default::default(),
-            rebuilds: [0; 4],
+            watched: Slab::new(),
+            index: Index::with_capacity(0),
+            path_counts: [0; 4],
             watchers: Vec::new(),
+            departed: Vec::new(),
             count: 0,
             bytes: 0,
             connection_limit_bytes,
@@ -90,16 +109,38 @@ impl Watches {
         }))
     }
 
-    fn hash(&self, kind: WatchKind, path: &[u8]) -> u64 {
+    fn hash(&self, kind: WatchKind, path: &[u8]) -> u32 {
         match kind {
-            WatchKind::Recursive => self.prefixes(path).fold(0, |_, (_, hash)| hash),
-            _ => self.hasher.hash_one(path),
+            WatchKind::Recursive => self.prefixes(path).fold(0, |_, (_, hash)| hash) as u32,
+            _ => self.hasher.hash_one((path, kind as u8)) as u32,
         }
     }
 
+    fn find(&self, kind: WatchKind, path: &[u8], hash: u32) -> Option<u32> {
+        self.index.find(hash, |key| {
+            let watched = &self.watched[key as usize];
+            watched.kind == kind && *watched.path == *path
+        })
+    }
+
+    fn holds(&self, slot: u32, key: u32) -> bool {
+        let watcher = self.watchers.get(slot as usize);
+        watcher.is_some_and(|watcher| watcher.keys.contains(&key))
+    }
+
+    /// The open connections that watch `key`.
+    fn holders(&self, key: u32) -> impl Iterator<Item = u32> {
+        let listed = self.watched[key as usize].slots.iter().copied();
+        listed.filter(move |&slot| self.departed.is_empty() || self.holds(slot, key))
+    }
+
+    fn key_of(&self, slot: u32, kind: WatchKind, path: &[u8]) -> Option<u32> {
+        let key = self.find(kind, path, self.hash(kind, path));
+        key.filter(|&key| self.holds(slot, key))
+    }
+
     pub(crate) fn contains(&self, slot: u32, kind: WatchKind, path: &[u8]) -> bool {
-        let watcher = self.watchers.get(slot as usize).and_then(Option::as_ref);
-        watcher.is_some_and(|watcher| watcher.paths[kind as usize].contains(path))
+        self.key_of(slot, kind, path).is_some()
     }
 
     pub(crate) fn add(
@@ -108,39 +149,38 @@ impl Watches {
         kind: WatchKind,
         path: &[u8],
     ) -> Result<(), TooManyWatches> {
-        if self.contains(slot, kind, path) {
+        let hash = self.hash(kind, path);
+        let known = self.find(kind, path, hash);
+        if known.is_some_and(|key| self.holds(slot, key)) {
             return Ok(());
         }
-        let hash = self.hash(kind, path);
         if self.watchers.len() <= slot as usize {
-            self.watchers.resize_with(slot as usize + 1, || None);
+            self.watchers
+                .resize_with(slot as usize + 1, Watcher::default);
         }
-        let watcher = self.watchers[slot as usize].get_or_insert_with(|| {
-            let paths = std::array::from_fn(|_| HashSet::with_hasher(self.hasher.clone()));
-            Box::new(Watcher { paths, bytes: 0 })
-        });
-        let charge = path.len() + OVERHEAD_BYTES;
+        let (watcher, charge) = (
+            &mut self.watchers[slot as usize],
+            path.len() + OVERHEAD_BYTES,
+        );
         if watcher.bytes + charge > self.connection_limit_bytes
             || self.bytes + charge > self.total_limit_bytes
         {
             return Err(TooManyWatches);
         }
-        let table = &mut self.tables[kind as usize];
-        self.rebuilds[kind as usize] += u64::from(table.len() == table.capacity());
-        let watched = table
-            .entry(
-                hash,
-                |watched| *watched.path == *path,
-                |watched| watched.hash,
-            )
-            .or_insert_with(|| Watched {
+        let key = known.unwrap_or_else(|| {
+            let key = self.watched.insert(Watched {
+                kind,
                 hash,
                 path: path.into(),
                 slots: BTreeSet::new(),
-            })
-            .into_mut();
-        watched.slots.insert(slot);
-        watcher.paths[kind as usize].insert(Arc::clone(&watched.path));
+            }) as u32;
+            self.index.insert(hash, key);
+            self.path_counts[kind as usize] += 1;
+            key
+        });
+        self.watched[key as usize].slots.insert(slot);
+        watcher.keys.insert(key);
+        watcher.counts[kind as usize] += 1;
         watcher.bytes += charge;
         self.bytes += charge;
         self.count += 1;
@@ -149,46 +189,67 @@ impl Watches {
 
     /// Removes one watch, and tells whether it existed.
     pub(crate) fn remove(&mut self, slot: u32, kind: WatchKind, path: &[u8]) -> bool {
-        let existed = self.contains(slot, kind, path);
-        if existed {
-            self.unlist(slot, kind, path);
-            self.discharge(slot, kind, path);
-        }
-        existed
-    }
-
-    /// Removes every watch of a connection.
-    pub(crate) fn remove_all(&mut self, slot: u32) {
-        let Some(watcher) = self.watchers.get_mut(slot as usize).and_then(Option::take) else {
-            return;
+        let Some(key) = self.key_of(slot, kind, path) else {
+            return false;
         };
-        self.bytes -= watcher.bytes;
-        for (kind, paths) in WatchKind::ALL.into_iter().zip(watcher.paths) {
-            self.count -= paths.len();
-            for path in paths {
-                self.unlist(slot, kind, &path);
+        self.discharge(slot, key);
+        self.unlist(slot, key);
+        true
+    }
+
+    /// Ends every watch of a connection. Their memory is freed by [`sweep`](Self::sweep).
+    pub(crate) fn remove_all(&mut self, slot: u32) {
+        if let Some(watcher) = self.watchers.get_mut(slot as usize)
+            && !watcher.keys.is_empty()
+        {
+            self.count -= watcher.keys.len();
+            self.departed.push((slot, std::mem::take(watcher)));
+        }
+    }
+
+    pub(crate) fn needs_sweeping(&self) -> bool {
+        !self.departed.is_empty()
+    }
+
+    /// Unlists some of the watches of closed connections.
+    pub(crate) fn sweep(&mut self) {
+        for _ in 0..SWEPT_PER_TURN {
+            let Some((slot, watcher)) = self.departed.last_mut() else {
+                return;
+            };
+            match (*slot, watcher.keys.pop_first()) {
+                // The slot's next connection has set a watch that has this key.
+                (slot, Some(key)) if self.holds(slot, key) => {}
+                (slot, Some(key)) => self.unlist(slot, key),
+                (_, None) => self.bytes -= self.departed.pop().map_or(0, |(_, it)| it.bytes),
             }
         }
     }
 
-    fn unlist(&mut self, slot: u32, kind: WatchKind, path: &[u8]) {
-        let hash = self.hash(kind, path);
-        let table = &mut self.tables[kind as usize];
-        if let Ok(mut entry) = table.find_entry(hash, |watched| *watched.path == *path) {
-            entry.get_mut().slots.remove(&slot);
-            if entry.get().slots.is_empty() {
-                entry.remove();
-            }
+    fn unlist(&mut self, slot: u32, key: u32) {
+        if let Some(watched) = self.watched.get_mut(key as usize)
+            && watched.slots.remove(&slot)
+            && watched.slots.is_empty()
+        {
+            self.forget(key);
         }
     }
 
-    fn discharge(&mut self, slot: u32, kind: WatchKind, path: &[u8]) {
-        let watcher = self.watchers[slot as usize]
-            .as_mut()
-            .expect("a listed slot has watches");
-        watcher.paths[kind as usize].remove(path);
-        watcher.bytes -= path.len() + OVERHEAD_BYTES;
-        self.bytes -= path.len() + OVERHEAD_BYTES;
+    fn forget(&mut self, key: u32) {
+        let watched = self.watched.remove(key as usize);
+        self.index.remove(watched.hash, key);
+        self.path_counts[watched.kind as usize] -= 1;
+    }
+
+    fn discharge(&mut self, slot: u32, key: u32) {
+        let (watched, watcher) = (
+            &self.watched[key as usize],
+            &mut self.watchers[slot as usize],
+        );
+        watcher.keys.remove(&key);
+        watcher.counts[watched.kind as usize] -= 1;
+        watcher.bytes -= watched.charge();
+        self.bytes -= watched.charge();
         self.count -= 1;
     }
 
@@ -197,16 +258,22 @@ impl Watches {
     pub(crate) fn fire(&mut self, kinds: &[WatchKind], path: &[u8], slots: &mut Vec<u32>) {
         slots.clear();
         for &kind in kinds {
-            if self.tables[kind as usize].is_empty() {
+            if self.path_count(kind) == 0 {
                 continue;
             }
-            match kind {
-                WatchKind::Data | WatchKind::Child => self.use_up(kind, path, slots),
-                WatchKind::Persistent => self.collect(kind, path, self.hash(kind, path), slots),
-                WatchKind::Recursive => {
-                    for (prefix, hash) in self.prefixes(path) {
-                        self.collect(kind, prefix, hash, slots);
-                    }
+            if kind == WatchKind::Recursive {
+                let prefixes = self.prefixes(path);
+                for key in prefixes.filter_map(|(it, hash)| self.find(kind, it, hash as u32)) {
+                    slots.extend(self.holders(key));
+                }
+            } else if let Some(key) = self.find(kind, path, self.hash(kind, path)) {
+                let start = slots.len();
+                slots.extend(self.holders(key));
+                if kind != WatchKind::Persistent {
+                    slots[start..]
+                        .iter()
+                        .for_each(|&slot| self.discharge(slot, key));
+                    self.forget(key);
                 }
             }
         }
@@ -214,47 +281,24 @@ impl Watches {
         slots.dedup();
     }
 
-    fn collect(&self, kind: WatchKind, path: &[u8], hash: u64, slots: &mut Vec<u32>) {
-        let found = self.tables[kind as usize].find(hash, |watched| *watched.path == *path);
-        slots.extend(found.into_iter().flat_map(|watched| &watched.slots));
+    /// Every key in use is below this. A watch keeps its key for as long as it lasts.
+    pub(crate) fn key_limit(&self) -> u32 {
+        self.watched.capacity() as u32
     }
 
-    fn use_up(&mut self, kind: WatchKind, path: &[u8], slots: &mut Vec<u32>) {
-        let hash = self.hash(kind, path);
-        let table = &mut self.tables[kind as usize];
-        if let Ok(entry) = table.find_entry(hash, |watched| *watched.path == *path) {
-            for slot in entry.remove().0.slots {
-                self.discharge(slot, kind, path);
-                slots.push(slot);
-            }
-        }
-    }
-
-    /// How many buckets the table of a kind has, and how often it has been rebuilt.
-    pub(crate) fn layout(&self, kind: WatchKind) -> (usize, u64) {
-        (
-            self.tables[kind as usize].num_buckets(),
-            self.rebuilds[kind as usize],
-        )
-    }
-
-    /// The watches in one bucket of that table.
-    pub(crate) fn in_bucket(
-        &self,
-        kind: WatchKind,
-        bucket: usize,
-    ) -> impl Iterator<Item = (u32, &Arc<[u8]>)> {
-        let watched = self.tables[kind as usize].get_bucket(bucket).into_iter();
-        watched.flat_map(|it| it.slots.iter().map(|&slot| (slot, &it.path)))
+    /// The watches that have this key.
+    pub(crate) fn at(&self, key: u32) -> impl Iterator<Item = (u32, WatchKind, &Arc<[u8]>)> {
+        let watched = self.watched.get(key as usize).into_iter();
+        watched.flat_map(move |it| self.holders(key).map(|slot| (slot, it.kind, &it.path)))
     }
 
     pub(crate) fn path_count(&self, kind: WatchKind) -> usize {
-        self.tables[kind as usize].len()
+        self.path_counts[kind as usize]
     }
 
     pub(crate) fn count_of(&self, slot: u32, kind: WatchKind) -> usize {
-        let watcher = self.watchers.get(slot as usize).and_then(Option::as_ref);
-        watcher.map_or(0, |watcher| watcher.paths[kind as usize].len())
+        let watcher = self.watchers.get(slot as usize);
+        watcher.map_or(0, |watcher| watcher.counts[kind as usize])
     }
 }
 
@@ -282,8 +326,35 @@ mod tests {
         assert_eq!(fire(&mut watches, "/a"), [0, 1]);
         assert_eq!(fire(&mut watches, "/a"), [1]);
         watches.remove_all(1);
+        watches.sweep();
         assert_eq!((watches.count, watches.bytes), (0, 0));
-        assert!(watches.tables.iter().all(HashTable::is_empty));
+        assert!(watches.watched.is_empty());
+    }
+
+    #[test]
+    fn a_slot_inherits_nothing_from_a_connection_that_is_still_being_swept() {
+        let mut watches = watches();
+        let path = |number| format!("/{number}");
+        let last = 3 * SWEPT_PER_TURN;
+        for number in 0..=last {
+            let kind = WatchKind::ALL[number % 4];
+            watches.add(0, kind, path(number).as_bytes()).unwrap();
+        }
+        watches.remove_all(0);
+        watches.sweep();
+        assert!(watches.needs_sweeping());
+        watches.add(0, Data, path(last).as_bytes()).unwrap();
+        for number in last - 4..last {
+            assert!(fire(&mut watches, &path(number)).is_empty());
+        }
+        watches.add(0, Data, b"/in-a-reused-key").unwrap();
+        while watches.needs_sweeping() {
+            watches.sweep();
+        }
+        assert_eq!(fire(&mut watches, &path(last)), [0]);
+        assert_eq!(fire(&mut watches, "/in-a-reused-key"), [0]);
+        assert_eq!((watches.count, watches.bytes), (0, 0));
+        assert!(watches.watched.is_empty());
     }
 
     #[test]

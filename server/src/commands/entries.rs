@@ -67,6 +67,7 @@ impl Narrator {
                 format!("createSession {:#x}, {} ms", it.id.0, it.timeout_ms)
             }
             Outcome::SessionResumed(it) => format!("resumeSession {:#x}", it.id.0),
+            Outcome::SessionClosing(id) => format!("closeSession {:#x}, in part", id.0),
             Outcome::SessionClosed(id) => format!("closeSession {:#x}", id.0),
             Outcome::Reconfigured(..) => "reconfig".into(),
         };

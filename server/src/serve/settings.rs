@@ -38,6 +38,7 @@ pub(crate) fn tree_options(config: &Config, host: &Host, hash_seed: u64) -> zabr
         memory_limit_bytes: znodes
             .memory_limit_bytes
             .unwrap_or(host.usable_memory_bytes() / TREE_MEMORY_DIVISOR),
+        deletions_per_entry: zabra_tree::Options::default().deletions_per_entry,
         container_max_never_used_ms: (never_used_ms > 0).then_some(never_used_ms),
     }
 }

@@ -64,6 +64,8 @@ pub enum Outcome<'a> {
     SessionOpened(Session),
     /// A session entered a new generation.
     SessionResumed(Session),
+    /// A session has ended, but has ephemeral nodes left. Closing it again deletes more of them.
+    SessionClosing(SessionId),
     /// A session was closed or expired, and its ephemeral nodes are gone.
     SessionClosed(SessionId),
     /// The membership changed. These are the data and Stat of the config node, which
@@ -210,10 +212,12 @@ impl Applying<'_, '_, '_> {
                 Outcome::Unreported
             }
             ArchivedStep::Multi { steps } => {
-                for _ in 0..steps.to_native() {
-                    self.write(cursor.steps.next().expect(VALIDATED), cursor);
-                }
+                self.writes(steps.to_native(), cursor);
                 Outcome::Unreported
+            }
+            ArchivedStep::ShrinkSession { steps } => {
+                self.writes(steps.to_native(), cursor);
+                Outcome::SessionClosing(self.put_session(cursor).id)
             }
             write => {
                 self.write(write, cursor);
@@ -235,6 +239,12 @@ impl Applying<'_, '_, '_> {
         }
         self.state.sessions.remove(id);
         Outcome::SessionClosed(id)
+    }
+
+    fn writes(&mut self, count: u32, cursor: &mut Cursor<'_>) {
+        for _ in 0..count {
+            self.write(cursor.steps.next().expect(VALIDATED), cursor);
+        }
     }
 
     fn write(&mut self, step: &ArchivedStep, cursor: &mut Cursor<'_>) {

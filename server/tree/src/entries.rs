@@ -1,6 +1,6 @@
 //! The entries of a batch, as they are logged and sent to learners.
 //!
-//! An entry is one step, or a `Multi` step and those it counts. Steps name nodes by slot, so a
+//! An entry is one step, or a step and those it counts. Steps name nodes by slot, so a
 //! learner looks up no path.
 
 use std::{mem, slice};
@@ -51,6 +51,10 @@ pub(crate) enum Step {
     },
     /// The engine carries the new membership, at the end of the batch.
     Reconfig,
+    /// Takes the next session, which is closing, and counts the `Delete` steps that follow.
+    ShrinkSession {
+        steps: u32,
+    },
 }
 
 /// Kept out of [`Step`], so that the other steps stay small.
@@ -212,16 +216,25 @@ impl<'a> Cursor<'a> {
             ArchivedStep::Failed { code } | ArchivedStep::MultiFailed { code, .. } => {
                 present(ErrorCode::from_code((*code).into()), "a known error code").map(drop)
             }
-            ArchivedStep::Multi { steps } => (0..steps.to_native()).try_for_each(|_| {
-                let step = present(self.steps.next(), "a step of a multi")?;
-                self.check_write(step)
-            }),
+            ArchivedStep::Multi { steps } => self.check_writes(steps.to_native()),
+            ArchivedStep::ShrinkSession { steps } => {
+                present(self.sessions.next(), "a session")?;
+                self.check_writes(steps.to_native())
+            }
             ArchivedStep::OpenSession | ArchivedStep::ResumeSession => {
                 present(self.sessions.next(), "a session").map(drop)
             }
             ArchivedStep::CloseSession { .. } | ArchivedStep::Reconfig => Ok(()),
             write => self.check_write(write),
         }
+    }
+
+    #[inline]
+    fn check_writes(&mut self, count: u32) -> Result<(), Malformed> {
+        (0..count).try_for_each(|_| {
+            let step = present(self.steps.next(), "a step of a multi")?;
+            self.check_write(step)
+        })
     }
 
     #[inline]

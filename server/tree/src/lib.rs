@@ -51,4 +51,5 @@ pub use read::Znode;
 pub use reap::{ReapCandidate, ReapScan};
 pub use snapshot::{Builder, Restore, Snapshot};
 pub use state::quota::QuotaTotals;
+pub use store::Index;
 pub use tree::{Counters, Tree};

@@ -36,12 +36,19 @@ pub struct Session {
     pub id: SessionId,
     /// Its secret.
     pub password: Password,
-    /// The timeout agreed at the latest handshake.
+    /// The timeout agreed at the latest handshake. Negative once it [is closing](Self::is_closing).
     pub timeout_ms: i32,
     /// The generation of its latest connection.
     pub generation: Generation,
     /// The server that holds that connection.
     pub owner: Origin,
+}
+
+impl Session {
+    /// Whether it has ended, and lasts only until its ephemeral nodes have been deleted.
+    pub fn is_closing(&self) -> bool {
+        self.timeout_ms < 0
+    }
 }
 
 /// Leaves out the password.

@@ -20,6 +20,8 @@ pub struct Options {
     pub max_acl_bytes: usize,
     /// Writes that would take the tree's memory above this fail as QuotaExceeded.
     pub memory_limit_bytes: u64,
+    /// A session with more ephemeral nodes closes in steps of this many, so that no entry is slow.
+    pub deletions_per_entry: usize,
     /// How long a container that never had a child is kept, if not for ever.
     pub container_max_never_used_ms: Option<i64>,
 }
@@ -35,6 +37,7 @@ impl Default for Options {
             x509_scheme: false,
             max_acl_bytes: 1 << 20,
             memory_limit_bytes: u64::MAX,
+            deletions_per_entry: 10_000,
             container_max_never_used_ms: None,
         }
     }

@@ -51,7 +51,7 @@ pub fn resume_session(out: &mut Vec<u8>, id: SessionId, password: Password, time
     (id.0, timeout_ms, &password[..]).encode(out);
 }
 
-/// Ends a session at its client's wish.
+/// Ends a session at its client's wish, or goes on with one that is closing.
 pub fn close_session(out: &mut Vec<u8>, id: SessionId, generation: Generation) {
     out.push(CLOSE_SESSION);
     (id.0, generation.0 as i32).encode(out);

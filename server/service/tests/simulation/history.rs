@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use zabra_jute::Stat;
-use zabra_tree::{SessionId, Tree};
+use zabra_tree::{Session, SessionId, Tree};
 
 /// A node that is only ever set, each time to a new value. Its version orders its writes.
 #[derive(Default)]
@@ -125,7 +125,8 @@ impl History {
             .sessions
             .iter_mut()
             .filter(|(_, record)| record.gone_at.is_none() && applied >= record.opened_by);
-        for (&id, record) in watched.filter(|(id, _)| tree.session(SessionId(**id)).is_none()) {
+        let is_gone = |id| tree.session(SessionId(id)).is_none_or(Session::is_closing);
+        for (&id, record) in watched.filter(|(id, _)| is_gone(**id)) {
             let (until, may_close) = (record.promised_until, self.closing.contains(&id));
             assert!(
                 may_close || now >= until,

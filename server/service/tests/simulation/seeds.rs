@@ -35,6 +35,7 @@ fn random_world(rng: &mut Rng) -> World {
         limits,
         ..Settings::default()
     });
+    world.settings.tree.deletions_per_entry = rng.usize(1..=6);
     world.unsent_bound = limits.unsent + 3 * MAX_VALUE_BYTES;
     for number in 0..rng.u32(2..6) {
         let timeout = Duration::from_millis(rng.u64(1000..3000));

@@ -5,11 +5,12 @@ use std::time::Duration;
 use zabra_jute::CreateMode::{Ephemeral, Persistent};
 use zabra_jute::{ConnectRequest, Create, CreateMode, ErrorCode, OpCode, Request};
 use zabra_service::{Availability, Settings};
-use zabra_sim::Shape;
+use zabra_sim::{Cluster, Shape};
+use zabra_zab::ServerId;
 
 use crate::script::{MOMENT, Script, TIMEOUT, create, get, set};
 use crate::wire::Credentials;
-use crate::world::hello;
+use crate::world::{Link, World, hello};
 
 #[test]
 fn writes_and_a_handshake_wait_out_an_election() {
@@ -55,6 +56,60 @@ fn a_silent_session_expires_on_time() {
     assert!(!script.exists(script.leader, "/lock"));
     assert!(script.closes(link));
     assert_eq!(script.resume(script.leader, &session), None);
+}
+
+/// A session on a follower, with enough ephemeral nodes for a close of fifty steps.
+fn large_session() -> (Script, Link, Credentials) {
+    let mut settings = Settings::default();
+    settings.tree.deletions_per_entry = 2;
+    let mut script = Script::with(settings, Shape::new(3, 0));
+    let (link, session) = script.open(script.followers[0]);
+    for number in 0..100 {
+        script.must(link, create(&format!("/{number}"), Ephemeral));
+    }
+    (script, link, session)
+}
+
+fn ephemerals_on(cluster: &Cluster<World>, server: ServerId) -> u64 {
+    let service = cluster.node(server).unwrap().machine();
+    service.tree().counters().ephemerals
+}
+
+#[test]
+fn closing_a_large_session_is_answered_once_its_nodes_are_gone_and_lets_writes_pass() {
+    let (mut script, link, session) = large_session();
+    script.world().history.note_closing(session.id);
+    let host = script.followers[0];
+    let (other, _) = script.open(host);
+    script.send(link, Request::CloseSession);
+    assert!(
+        script
+            .cluster
+            .run_until(TIMEOUT, |it| ephemerals_on(it, host) < 100)
+    );
+    script.must(other, create("/between", Persistent));
+    assert!(ephemerals_on(&script.cluster, host) > 0);
+    assert_eq!(script.next(link).error(), None);
+    assert_eq!(ephemerals_on(&script.cluster, host), 0);
+    assert!(script.closes(link));
+}
+
+#[test]
+fn the_expiry_of_a_large_session_outlives_its_leader_and_cannot_be_undone() {
+    let (mut script, link, session) = large_session();
+    let survivor = script.followers[1];
+    assert!(
+        script
+            .cluster
+            .run_until(2 * TIMEOUT, |it| ephemerals_on(it, survivor) < 100)
+    );
+    script.cluster.power_loss(script.leader);
+    assert!(ephemerals_on(&script.cluster, survivor) > 50);
+    assert_eq!(script.resume(survivor, &session), None);
+    assert!(script.closes(link));
+    script.cluster.run_for(TIMEOUT / 4);
+    assert_eq!(ephemerals_on(&script.cluster, survivor), 0);
+    assert_eq!(script.tree(survivor).counters().sessions, 0);
 }
 
 #[test]

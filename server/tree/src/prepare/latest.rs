@@ -14,7 +14,6 @@ struct Page {
 #[derive(Default)]
 pub(super) struct Latest {
     pages: Vec<Option<Box<Page>>>,
-    #[expect(clippy::vec_box, reason = "pages move between the two lists")]
     spare: Vec<Box<Page>>,
 }
 

@@ -185,14 +185,13 @@ impl Pending {
     }
 
     /// The ephemeral nodes that a session will have.
-    pub(super) fn ephemerals(&self, state: &State, id: SessionId) -> Vec<Slot> {
+    pub(super) fn ephemerals(&self, state: &State, id: SessionId) -> impl Iterator<Item = Slot> {
         let unapplied = owned_by(&self.births.ephemerals, id);
         let unapplied = unapplied.filter(|&slot| state.arena.get(slot).is_none());
         state
             .ephemerals_of(id)
             .chain(unapplied)
             .filter(|&slot| self.is_live(slot))
-            .collect()
     }
 
     /// Undoes the steps of the multi being prepared.

@@ -48,8 +48,9 @@ pub(crate) fn spread(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(SCRAMBLE) & !u64::from(u32::MAX) | u64::from(hash >> DIGIT_BITS)
 }
 
-/// Each key is kept with its hash, so that growing reads nothing else.
-pub(crate) struct Index(Box<[HashTable<(u32, u32)>; SHARDS]>);
+/// Finds keys by hash, and grows in steps too small to stall a loop. Each key is kept with its
+/// hash, so that growing reads nothing else.
+pub struct Index(Box<[HashTable<(u32, u32)>; SHARDS]>);
 
 /// The first shard gets twice the share of the last. Equal shards would all double at one size, in
 /// a burst, and then all be half empty.
@@ -59,29 +60,37 @@ fn shard(hash: u32) -> usize {
     (point * (point + 2 * range) * SHARDS as u64 / (3 * range * range)) as usize
 }
 
+/// The share of all hashes that the shards before this one get.
+fn share_before(shard: usize) -> f64 {
+    (1.0 + 3.0 * shard as f64 / SHARDS as f64).sqrt() - 1.0
+}
+
 impl Index {
-    pub(crate) fn with_capacity(keys: usize) -> Index {
-        let mut shares = [0; SHARDS];
-        (0..=u16::MAX).for_each(|point| shares[shard(u32::from(point) << 16)] += 1);
-        Index(Box::new(shares.map(|share: usize| {
-            HashTable::with_capacity((keys * share) >> 16)
+    /// An index with room for about this many keys.
+    pub fn with_capacity(keys: usize) -> Index {
+        Index(Box::new(std::array::from_fn(|shard| {
+            let share = share_before(shard + 1) - share_before(shard);
+            HashTable::with_capacity((keys as f64 * share) as usize)
         })))
     }
 
+    /// The first key with this hash that `matches`.
     #[inline]
-    pub(crate) fn find(&self, hash: u32, matches: impl Fn(u32) -> bool) -> Option<u32> {
+    pub fn find(&self, hash: u32, matches: impl Fn(u32) -> bool) -> Option<u32> {
         let is_it = |&(other, key): &(u32, u32)| other == hash && matches(key);
         let found = self.0[shard(hash)].find(spread(hash), is_it);
         found.map(|&(_, key)| key)
     }
 
+    /// Adds a key that is not there.
     #[inline]
-    pub(crate) fn insert(&mut self, hash: u32, key: u32) {
+    pub fn insert(&mut self, hash: u32, key: u32) {
         self.0[shard(hash)].insert_unique(spread(hash), (hash, key), |&(hash, _)| spread(hash));
     }
 
+    /// Removes a key that is there.
     #[inline]
-    pub(crate) fn remove(&mut self, hash: u32, key: u32) {
+    pub fn remove(&mut self, hash: u32, key: u32) {
         let entry = self.0[shard(hash)].find_entry(spread(hash), |&(_, other)| other == key);
         entry.expect("the key is indexed").remove();
     }

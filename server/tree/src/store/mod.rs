@@ -8,6 +8,7 @@ mod shared;
 mod slab;
 
 pub(crate) use arena::{Arena, FrozenArena, NodeRef, Nodes, Slot};
-pub(crate) use index::{Hasher, Index, spread};
+pub use index::Index;
+pub(crate) use index::{Hasher, spread};
 pub(crate) use page::{Extra, Fields, PAGE_SLOTS, Revision, Stamp};
 pub(crate) use slab::{FrozenSlab, Slab};

@@ -1,10 +1,10 @@
 //! Quotas, the memory ceiling, and shapes that break other servers.
 
-use zabra_jute::ErrorCode::QuotaExceeded;
+use zabra_jute::ErrorCode::{QuotaExceeded, SessionExpired, SessionMoved};
 use zabra_jute::{CreateMode, Request};
 use zabra_tree::{Generation, Options, Tree, request};
 
-use crate::driver::{Leader, SESSION, create, creation, delete, restore, set};
+use crate::driver::{Leader, PASSWORD, SESSION, create, creation, delete, restore, set};
 
 fn set_quota(leader: &mut Leader, path: &str, limits: &str) {
     let mirror = format!("/zookeeper/quota{path}");
@@ -99,7 +99,7 @@ fn the_memory_ceiling_counts_uncommitted_growth_and_allows_deletes() {
 }
 
 #[test]
-fn closing_a_large_session_takes_a_small_entry() {
+fn a_large_session_closes_in_steps_and_is_dead_from_the_first() {
     let mut leader = Leader::new(Options::default());
     leader.propose(create("/a", ""));
     for _ in 0..70_000 {
@@ -114,9 +114,19 @@ fn closing_a_large_session_takes_a_small_entry() {
     assert!(chunks.len() > 10 && chunks.iter().all(|chunk| chunk.len() <= 256 * 1024));
     restore(&mut leader.tree, chunks).unwrap();
 
-    leader.submit(|out| request::close_session(out, SESSION, Generation::FIRST));
-    assert!(leader.tree.prepared_bytes() < 100);
+    let mut generation = Generation::FIRST;
+    for left in (1..7).rev().map(|steps| steps * 10_000) {
+        let close = |out: &mut _| request::close_session(out, SESSION, generation);
+        assert_eq!(leader.commit(close), Ok(()));
+        assert_eq!(leader.tree.counters().ephemerals, left);
+        generation = leader.tree.session(SESSION).unwrap().generation;
+        let resume = |out: &mut _| request::resume_session(out, SESSION, PASSWORD, 4000);
+        assert_eq!(leader.commit(resume), Err(SessionExpired));
+        assert_eq!(leader.run(create("/b", "")), Err(SessionMoved));
+    }
+    leader.submit(|out| request::close_session(out, SESSION, generation));
     leader.flush().unwrap();
+    assert_eq!(leader.tree.session(SESSION), None);
     assert_eq!(leader.tree.counters().nodes, 5);
     restore(&mut Tree::new(Options::default()), leader.tree.snapshot()).unwrap();
 }
