@@ -44,7 +44,7 @@ impl Draft {
     /// Fails unless the nodes have the digest that ZooKeeper `recorded` at `zxid`.
     pub(crate) fn verify(&self, zxid: Zxid, recorded: u64) -> Result<(), Error> {
         let (mut actual, mut in_ascii, mut buffer) = (0_u64, 0_u64, Vec::new());
-        let Ok(()) = self.walk(|number, path| {
+        self.scan(|number, path| {
             if !path.starts_with(b"/zookeeper/") {
                 let node = &self.nodes[number];
                 let value = self.checksum(node, path, &mut buffer);
@@ -54,7 +54,6 @@ impl Draft {
                     false => self.checksum(node, &ascii(path), &mut buffer),
                 });
             }
-            Ok::<_, Infallible>(())
         });
         if recorded == actual || recorded == in_ascii {
             return Ok(());
@@ -78,20 +77,14 @@ impl Draft {
 
     /// Deletes the ephemeral nodes whose session is gone, as ZooKeeper would, and returns their paths.
     pub(crate) fn drop_orphans(&mut self, zxid: Zxid) -> Vec<String> {
-        let is_orphan = |node: &Node| {
-            let owner = self.lifetime(node).owner();
-            !node.is_deleted && owner.is_some_and(|id| !self.sessions.contains_key(&id.0))
-        };
         let (mut numbers, mut paths) = (Vec::new(), Vec::new());
-        if self.nodes.iter().any(is_orphan) {
-            let Ok(()) = self.walk(|number, path| {
-                if is_orphan(&self.nodes[number]) {
-                    numbers.push(number);
-                    paths.push(String::from_utf8_lossy(path).into_owned());
-                }
-                Ok::<_, Infallible>(())
-            });
-        }
+        self.scan(|number, path| {
+            let owner = self.lifetime(&self.nodes[number]).owner();
+            if owner.is_some_and(|id| !self.sessions.contains_key(&id.0)) {
+                numbers.push(number);
+                paths.push(String::from_utf8_lossy(path).into_owned());
+            }
+        });
         numbers
             .into_iter()
             .for_each(|number| self.delete(number, zxid.0 as i64));
@@ -104,8 +97,7 @@ impl Draft {
         options: Options,
         mut progress: impl FnMut(),
     ) -> Result<Tree, Malformed> {
-        let live_nodes = self.nodes.iter().filter(|node| !node.is_deleted).count();
-        let mut builder = Builder::new(options, live_nodes);
+        let mut builder = Builder::new(options, self.live_nodes().count());
         for (&id, &timeout_ms) in &self.sessions {
             builder.add_session(Session {
                 id: SessionId(id),

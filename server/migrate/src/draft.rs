@@ -144,19 +144,52 @@ impl Draft {
         }
     }
 
-    /// Gives `visit` each node's number and path, which is empty for the root. Siblings come in the
-    /// order of their creation, so servers with equal trees walk them alike.
+    /// Gives `visit` each node's number and path, which is empty for the root. Going by number
+    /// reads memory in order, which is several times faster than a [`walk`](Self::walk).
+    pub(crate) fn scan(&self, mut visit: impl FnMut(usize, &[u8])) {
+        visit(ROOT, b"");
+        let (mut path, mut parent, mut parent_length) = (Vec::new(), ROOT, Some(0));
+        for (number, node) in self.live_nodes() {
+            if node.parent != parent {
+                parent = node.parent;
+                parent_length = self.write_path(parent, &mut path);
+            }
+            if let Some(length) = parent_length {
+                path.truncate(length);
+                path.push(b'/');
+                path.extend_from_slice(self.get(&node.name));
+                visit(number, &path);
+            }
+        }
+    }
+
+    /// Puts a node's path in `path` and returns its length, unless the node is cut off.
+    fn write_path(&self, mut number: usize, path: &mut Vec<u8>) -> Option<usize> {
+        path.clear();
+        while number != ROOT {
+            let node = Some(&self.nodes[number]).filter(|node| !node.is_deleted)?;
+            path.extend(self.get(&node.name).iter().rev());
+            path.push(b'/');
+            number = node.parent;
+        }
+        path.reverse();
+        Some(path.len())
+    }
+
+    /// All but the root, including those below a deleted node.
+    pub(crate) fn live_nodes(&self) -> impl Iterator<Item = (usize, &Node)> {
+        let nodes = self.nodes.iter().enumerate().skip(ROOT + 1);
+        nodes.filter(|(_, node)| !node.is_deleted)
+    }
+
+    /// Like a [`scan`](Self::scan), but depth first. Siblings come in the order of their creation,
+    /// so servers with equal trees walk them alike.
     pub(crate) fn walk<E>(
         &self,
         mut visit: impl FnMut(usize, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let live = self
-            .nodes
-            .iter()
-            .enumerate()
-            .skip(1)
-            .filter(|(_, node)| !node.is_deleted);
-        let mut order: Vec<_> = live
+        let mut order: Vec<_> = self
+            .live_nodes()
             .map(|(number, node)| (node.parent, node.stat.czxid, number))
             .collect();
         let name = |number: usize| self.get(&self.nodes[number].name);

@@ -207,9 +207,10 @@ impl Replay {
             ));
         }
         let first = logs.iter().rposition(|log| log.zxid <= start).unwrap_or(0);
+        let mut buffer = Vec::new();
         for (index, DataFile { path, .. }) in logs.iter().enumerate().skip(first) {
             progress(Progress::Replaying(path));
-            let log = Log::open(path, index + 1 == logs.len())?;
+            let log = Log::open(path, index + 1 == logs.len(), &mut buffer)?;
             if let Some(offset) =
                 log.read(|offset, payload| replay.record(start, path, offset, payload))?
             {

@@ -1,6 +1,7 @@
 //! Reading a transaction log's records.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use zabra_jute::Reader;
@@ -47,13 +48,20 @@ fn is_record(file: &[u8], offset: usize) -> bool {
 /// A log file.
 pub(crate) struct Log<'a> {
     path: &'a Path,
-    file: Vec<u8>,
+    file: &'a [u8],
 }
 
 impl<'a> Log<'a> {
-    /// A crash can leave the newest log without a byte.
-    pub(crate) fn open(path: &'a Path, is_newest: bool) -> Result<Log<'a>, Error> {
-        let file = fs::read(path).map_err(Error::io(path))?;
+    /// A crash can leave the newest log without a byte. Logs are mostly padding, which is far
+    /// cheaper to read into a `file` buffer that has been used before.
+    pub(crate) fn open(
+        path: &'a Path,
+        is_newest: bool,
+        file: &'a mut Vec<u8>,
+    ) -> Result<Log<'a>, Error> {
+        file.clear();
+        let read = File::open(path).and_then(|mut opened| opened.read_to_end(file));
+        read.map_err(Error::io(path))?;
         let has_header = file.len() >= HEADER_BYTES && file.starts_with(MAGIC);
         if !(has_header || (is_newest && file.is_empty())) {
             return Err(Error::damaged(path, Damage::new("it has no log header")));
@@ -67,7 +75,7 @@ impl<'a> Log<'a> {
         mut visit: impl FnMut(usize, &[u8]) -> Result<(), Error>,
     ) -> Result<Option<usize>, Error> {
         let mut offset = HEADER_BYTES;
-        while let Found::Record(payload) = look(&self.file, offset) {
+        while let Found::Record(payload) = look(self.file, offset) {
             visit(offset, payload)?;
             offset += payload.len() + FRAMING_BYTES;
         }
@@ -75,15 +83,15 @@ impl<'a> Log<'a> {
             return Ok(None);
         };
         // ZooKeeper would take damage to a length or an end mark for the end, and lose the rest.
-        let cause = match look(&self.file, offset) {
+        let cause = match look(self.file, offset) {
             Found::Corrupt => "a record's checksum is wrong",
-            _ if (offset..last_written).any(|later| is_record(&self.file, later)) => {
+            _ if (offset..last_written).any(|later| is_record(self.file, later)) => {
                 "an unreadable record has others after it"
             }
             _ => return Ok(Some(offset)),
         };
         // A running ZooKeeper may have been writing just there while the file was read.
-        if is_record(&Log::open(self.path, true)?.file, offset) {
+        if is_record(Log::open(self.path, true, &mut Vec::new())?.file, offset) {
             return Ok(None);
         }
         Err(Error::damaged(self.path, Damage::new(cause).at(offset)))

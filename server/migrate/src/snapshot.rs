@@ -1,7 +1,7 @@
 //! Reading a snapshot file.
 
-use std::fs;
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use hashbrown::HashMap;
@@ -25,6 +25,11 @@ const OPEN_ACL_KEY: i64 = -1;
 const DIGEST_PART_BYTES: usize = 33;
 const LAST_ZXID_PART_BYTES: usize = 21;
 
+/// What a small node takes in the file, from which to guess their number.
+const SMALL_NODE_BYTES: usize = 128;
+/// Keeps a file of few, large nodes from reserving more than the system would grant.
+const MAX_RESERVED_NODES: usize = 1 << 21;
+
 /// What a snapshot holds.
 pub(crate) struct Snapshot {
     pub(crate) draft: Draft,
@@ -33,7 +38,7 @@ pub(crate) struct Snapshot {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Snapshot, Error> {
-    let file = fs::read(path).map_err(Error::io(path))?;
+    let file = read_with_room(path).map_err(Error::io(path))?;
     let bytes = match path.extension().and_then(|extension| extension.to_str()) {
         Some("gz") => gunzip(&file),
         Some("snappy") => unsnappy(&file),
@@ -42,6 +47,15 @@ pub(crate) fn read(path: &Path) -> Result<Snapshot, Error> {
     bytes
         .and_then(parse)
         .map_err(|damage| Error::damaged(path, damage))
+}
+
+/// A replay appends to these bytes. Room costs nothing until it is used, and moving them is slow.
+fn read_with_room(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let length = file.metadata()?.len() as usize;
+    bytes.try_reserve_exact(length + length / 2)?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn gunzip(file: &[u8]) -> Result<Vec<u8>, Damage> {
@@ -85,7 +99,7 @@ fn parse(mut bytes: Vec<u8>) -> Result<Snapshot, Damage> {
         summed: 0,
         acls: HashMap::from([(OPEN_ACL_KEY, file_length..bytes.len())]),
         sessions: Vec::new(),
-        nodes: Vec::new(),
+        nodes: Vec::with_capacity((file_length / SMALL_NODE_BYTES).min(MAX_RESERVED_NODES)),
     };
     let end = parser
         .parts()

@@ -276,10 +276,22 @@ fn a_wrong_digest_is_refused_unless_ignored() {
 #[test]
 fn an_ephemeral_without_its_session_is_dropped_with_a_warning() {
     let directory = Directory::new();
-    directory.log("log.1", &[create(1, "/e", true)]);
+    let records = [
+        create(1, "/ab", false),
+        create(2, "/ab/cd", false),
+        create(3, "/ab/cd/e", true),
+        // A replayed delete can cut off a subtree, which is then no loss.
+        create(4, "/gone", false),
+        create(5, "/gone/e", true),
+        record(6, 2, "/gone"),
+    ];
+    directory.log("log.1", &records);
     let imported = imported(directory.0.path());
-    assert!(imported.tree.node(b"/e").is_none());
-    assert_eq!(imported.warnings, ["dropped \"/e\", whose session is gone"]);
+    assert!(imported.tree.node(b"/ab/cd/e").is_none());
+    assert_eq!(
+        imported.warnings,
+        ["dropped \"/ab/cd/e\", whose session is gone"]
+    );
 }
 
 #[test]
