@@ -15,13 +15,13 @@ use crate::znodes::{Writer, create, listing, writes_on};
 /// Set where a test runs in its own namespaces.
 const ISOLATED: &str = "ZABRA_TEST_ISOLATED";
 
-pub(crate) fn server_line(member: &Member) -> String {
+fn server_line(member: &Member) -> String {
     let (quorum, election) = (member.quorum_address(), member.election_address());
     let (id, client) = (member.id(), member.client_address());
     format!("server.{id}={quorum}:{};{client}", election.port())
 }
 
-pub(crate) fn set_servers(member: &Member, lines: &[String]) -> Result<()> {
+fn set_servers(member: &Member, lines: &[String]) -> Result<()> {
     edit_config(member, |text| {
         let others = text.lines().filter(|line| !line.starts_with("server."));
         let all: Vec<_> = others.chain(lines.iter().map(String::as_str)).collect();
@@ -67,27 +67,41 @@ fn rolling_edits_add_a_server_and_remove_another() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_blank_server_is_added_by_reconfig() -> Result<()> {
+/// Three running voters that allow reconfig, and a fourth server that they do not know of.
+pub(crate) fn three_of_four() -> Result<Ensemble> {
     let mut ensemble = Ensemble::new(&plan(4).with_settings(&["reconfigEnabled=true"]))?;
     let lines: Vec<_> = ensemble.members().iter().map(server_line).collect();
     for id in 1..=3 {
         set_servers(&ensemble[id], &lines[..3])?;
         ensemble[id].start()?;
     }
-    let leader = ensemble.wait_for_leader()?;
-    let writer = Writer::start(&ensemble[leader])?;
+    ensemble.wait_for_leader()?;
+    Ok(ensemble)
+}
+
+/// Starts the fourth server, and makes it a voter by asking the server `through`.
+pub(crate) fn add_fourth(ensemble: &mut Ensemble, through: usize) -> Result<()> {
     ensemble[4].start()?;
     listing(&ensemble[4])?;
-    let mut client = ensemble[leader].connect()?;
+    let mut client = ensemble[through].connect()?;
     client.add_auth("digest", b"super:test")?;
+    let line = server_line(&ensemble[4]);
     let change = Request::Reconfig {
-        joining: Some(lines[3].as_bytes()),
+        joining: Some(line.as_bytes()),
         leaving: None,
         new_members: None,
         from_config: -1,
     };
     client.call(&change)?.reply()?;
+    Ok(())
+}
+
+#[test]
+fn a_blank_server_is_added_by_reconfig() -> Result<()> {
+    let mut ensemble = three_of_four()?;
+    let leader = ensemble.wait_for_leader()?;
+    let writer = Writer::start(&ensemble[leader])?;
+    add_fourth(&mut ensemble, leader)?;
     ensemble[4].wait_for_role(Role::Follower)?;
     let (acknowledged, undisturbed) = writer.finish();
     assert!(undisturbed);

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use zabra_harness::{Ensemble, Member, wait_for};
-use zabra_jute::{CreateMode, Request};
+use zabra_jute::CreateMode;
 
-use crate::membership::{server_line, set_servers};
+use crate::membership::{add_fourth, three_of_four};
 use crate::support::{assert_has, edit_config, failure, on_files, output, plan};
 use crate::znodes::{create, listing, wait_until_gone};
 
@@ -203,24 +203,11 @@ fn an_export_takes_the_best_of_a_stopped_quorum() -> Result<()> {
 
 #[test]
 fn an_export_needs_a_quorum_of_the_latest_membership() -> Result<()> {
-    let mut ensemble = Ensemble::new(&plan(4).with_settings(&["reconfigEnabled=true"]))?;
-    let lines: Vec<_> = ensemble.members().iter().map(server_line).collect();
-    for id in 1..=3 {
-        set_servers(&ensemble[id], &lines[..3])?;
-    }
+    let mut ensemble = three_of_four()?;
+    // The files are rewritten from the first write on.
     let stale = fs::read_to_string(ensemble[1].config_path())?;
-    ensemble.start_all()?;
-    ensemble.wait_for_leader_among(&[1, 2, 3])?;
-    listing(&ensemble[4])?;
-    let mut client = ensemble[2].connect()?;
-    client.add_auth("digest", b"super:test")?;
-    let growth = Request::Reconfig {
-        joining: Some(lines[3].as_bytes()),
-        leaving: None,
-        new_members: None,
-        from_config: -1,
-    };
-    client.call(&growth)?.reply()?;
+    assert!(!stale.contains("dynamicConfigFile"));
+    add_fourth(&mut ensemble, 2)?;
     ensemble.ids().for_each(|id| ensemble[id].kill());
     fs::write(ensemble[1].config_path(), stale)?;
 

@@ -5,6 +5,7 @@
 mod generator;
 mod side;
 mod transcript;
+mod vocabulary;
 
 use std::collections::BTreeSet;
 
