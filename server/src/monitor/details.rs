@@ -39,16 +39,20 @@ impl Monitor {
         Some(all)
     }
 
-    /// The sessions and paths of a listing that `asker` may see.
+    /// The sessions and paths of a listing that `asker` may see: none, if there is no asker.
     fn gather_visible<P: Default + Send + 'static>(
         &self,
-        asker: &Identities,
+        asker: Option<&Identities>,
         slice: fn(&Service, P) -> Slice<SessionPath, P>,
     ) -> Option<impl Iterator<Item = (i64, String)> + use<P>> {
-        let asker = asker.clone();
+        let asker = asker.cloned();
         let items = self.gather(move |service, place| {
             let (mut items, next) = slice(service, place);
-            items.retain(|(_, path)| is_visible(service.tree(), path, &asker));
+            items.retain(|(_, path)| {
+                asker
+                    .as_ref()
+                    .is_some_and(|it| is_visible(service.tree(), path, it))
+            });
             (items, next)
         })?;
         Some(items.into_iter().map(|(id, path)| (id, text(&path))))
@@ -80,16 +84,19 @@ impl Monitor {
         self.server.query(|node| node.machine().watch_totals())
     }
 
-    pub(super) fn watches_by_session(&self, asker: &Identities) -> Option<SessionPaths> {
+    pub(super) fn watches_by_session(&self, asker: Option<&Identities>) -> Option<SessionPaths> {
         Some(group(self.gather_visible(asker, Service::watches_from)?))
     }
 
-    pub(super) fn watches_by_path(&self, asker: &Identities) -> Option<BTreeMap<String, Vec<i64>>> {
+    pub(super) fn watches_by_path(
+        &self,
+        asker: Option<&Identities>,
+    ) -> Option<BTreeMap<String, Vec<i64>>> {
         let watches = self.gather_visible(asker, Service::watches_from)?;
         Some(group(watches.map(|(session, path)| (path, session))))
     }
 
-    pub(super) fn sessions(&self, asker: &Identities) -> Option<Sessions> {
+    pub(super) fn sessions(&self, asker: Option<&Identities>) -> Option<Sessions> {
         let ephemerals = self.gather_visible(asker, Service::ephemerals_from)?;
         let (timeouts, deadlines) = self.server.query(|node| {
             let sessions = node.machine().tree().sessions();

@@ -51,6 +51,19 @@ impl Request {
             .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
+    /// A loopback connection is not enough. A proxy makes one for a stranger, and a browser for any
+    /// page it shows, perhaps under a name that the page's owner has pointed at loopback.
+    pub(super) fn is_direct_and_local(&self) -> bool {
+        let relayed = ["Origin", "Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"];
+        self.peer.is_loopback()
+            && self.header("Host").is_none_or(names_this_host)
+            && relayed.iter().all(|name| self.header(name).is_none())
+            && matches!(
+                self.header("Sec-Fetch-Site"),
+                None | Some(b"none" | b"same-origin")
+            )
+    }
+
     /// `None` until the head is whole.
     pub(super) fn parse(bytes: &[u8], peer: IpAddr) -> Result<Option<Request>, httparse::Error> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
@@ -73,6 +86,12 @@ impl Request {
                 .collect(),
         }))
     }
+}
+
+fn names_this_host(header: &[u8]) -> bool {
+    let host = String::from_utf8_lossy(header);
+    let endpoint = host.parse().or_else(|_| format!("{host}:80").parse());
+    endpoint.is_ok_and(|endpoint: Endpoint| endpoint.is_local())
 }
 
 pub(super) struct Response {

@@ -8,6 +8,7 @@ mod metrics;
 mod namespaces;
 mod prometheus;
 mod sample;
+mod strangers;
 mod words;
 
 use std::cmp::Ordering;
@@ -22,7 +23,6 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use tracing::{info, warn};
 use zabra_config::Config;
-use zabra_tree::Identities;
 use zabra_zab::Zxid;
 
 use crate::serve::Handle;
@@ -96,7 +96,7 @@ impl Monitor {
 
     /// The whole answer to a four-letter word.
     pub(crate) fn answer_word(&self, word: [u8; 4], argument: &[u8], peer: SocketAddr) -> String {
-        let asker = Identities::new(peer.ip().to_canonical());
+        let asker = strangers::at_client_port(&self.config, peer.ip().to_canonical());
         words::answer(
             word,
             &words::Question {

@@ -6,14 +6,17 @@ use zabra_zab::{Distribution, Summary};
 use super::http::{Request, Response};
 use super::metrics::{self, Metric, Reading};
 use super::sample::Sample;
-use super::{Monitor, NOT_SERVING, SAMPLES_KEPT};
+use super::{Monitor, NOT_SERVING, SAMPLES_KEPT, strangers};
 
 const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
 
-/// Serves the metrics port, which shows each asker the namespaces that its address may read.
+/// Serves the metrics port, which shows each asker the namespaces that it could read as a client.
 pub(super) fn respond(monitor: &Monitor, request: &Request) -> Response {
     match request.path.as_str() {
-        "/metrics" => page(monitor, Some(Identities::new(request.peer))),
+        "/metrics" => page(
+            monitor,
+            strangers::at_metrics_port(&monitor.config, request),
+        ),
         _ => Response::text(404, "Not found"),
     }
 }

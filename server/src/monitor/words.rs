@@ -19,7 +19,8 @@ pub(super) struct Question<'a> {
     pub(super) monitor: &'a Monitor,
     pub(super) argument: &'a [u8],
     pub(super) peer: SocketAddr,
-    pub(super) asker: Identities,
+    /// `None` if it may be shown no path.
+    pub(super) asker: Option<Identities>,
 }
 
 enum Word {
@@ -213,7 +214,7 @@ fn conf(question: &Question, sample: &Sample) -> Option<String> {
 }
 
 fn mntr(question: &Question, sample: &Sample) -> Option<String> {
-    let metrics = metrics::collect(question.monitor, sample, Some(question.asker.clone()))?;
+    let metrics = metrics::collect(question.monitor, sample, question.asker.clone())?;
     Some(lines(
         metrics::flattened(sample, metrics),
         |(key, value)| format!("zk_{key}\t{}", plain(&value)),
@@ -250,18 +251,25 @@ fn session_lines<'a>(sessions: impl IntoIterator<Item = &'a i64>) -> String {
 }
 
 fn wchc(question: &Question, _: &Sample) -> Option<String> {
-    Some(paths_by_session(&question.monitor.watches_by_session(&question.asker)?, "") + "\n")
+    Some(
+        paths_by_session(
+            &question
+                .monitor
+                .watches_by_session(question.asker.as_ref())?,
+            "",
+        ) + "\n",
+    )
 }
 
 fn wchp(question: &Question, _: &Sample) -> Option<String> {
-    let groups = question.monitor.watches_by_path(&question.asker)?;
+    let groups = question.monitor.watches_by_path(question.asker.as_ref())?;
     let group =
         |(path, sessions): (&String, _)| format!("{}\n{}", one_line(path), session_lines(sessions));
     Some(groups.iter().map(group).collect::<String>() + "\n")
 }
 
 fn dump(question: &Question, sample: &Sample) -> Option<String> {
-    let sessions = question.monitor.sessions(&question.asker)?;
+    let sessions = question.monitor.sessions(question.asker.as_ref())?;
     let mut text = String::from("SessionTracker dump:\n");
     if sample.standalone {
         let count: usize = sessions.expiries.values().map(Vec::len).sum();

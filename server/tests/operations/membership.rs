@@ -115,7 +115,7 @@ fn a_blank_server_is_added_by_reconfig() -> Result<()> {
 
 /// Runs the calling test again with a network and an /etc/hosts of its own, and there runs `body`.
 /// As between real hosts, dialling 0.0.0.0 reaches no peer.
-fn isolated(body: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn isolated(body: impl FnOnce() -> Result<()>) -> Result<()> {
     if env::var_os(ISOLATED).is_some() {
         return body();
     }

@@ -1,9 +1,11 @@
 //! Percentiles, namespaces and the sequence counter.
 
+use std::net::{IpAddr, SocketAddr};
+use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use zabra_harness::{Ensemble, wait_for};
+use zabra_harness::{Ensemble, Placement, wait_for};
 use zabra_jute::{Acl, CreateMode, perms};
 use zabra_tree::{Builder, StoredStat, Tree};
 use zabra_types::Archive;
@@ -11,6 +13,7 @@ use zabra_wal::{Inspector, Options, RealDisk, Store};
 use zabra_zab::Zxid;
 
 use crate::backup::restore;
+use crate::membership::isolated;
 use crate::support::{assert_has, get, http, metric, output, plan, port, zabra};
 use crate::znodes::{Writer, create};
 
@@ -85,7 +88,56 @@ fn namespaces_are_measured_and_shown_to_those_who_may_read_them() -> Result<()> 
         assert!(!from_afar("")?.contains("per_namespace"));
         assert_has(&from_afar("\r\nAuthorization: digest super:test")?, "vault");
     }
+    for header in ["Host: elsewhere.example", "X-Forwarded-For: 192.0.2.1"] {
+        let head = format!("GET /metrics HTTP/1.1\r\n{header}");
+        let (_, relayed) = http(port(server, "metrics")?, &head)?;
+        assert_has(&relayed, "znode_count");
+        assert!(!relayed.contains("per_namespace"), "{header}");
+    }
     Ok(())
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn another_host_is_told_no_path_that_the_client_port_would_keep_from_it() -> Result<()> {
+    const ANYWHERE: &str = "metricsProvider.httpHost=0.0.0.0";
+    const BESIDE_CLIENTS: &str = "metricsProvider.httpHost=192.0.2.1";
+    const ENFORCED: [&str; 3] = [
+        BESIDE_CLIENTS,
+        "enforce.auth.enabled=true",
+        "enforce.auth.schemes=digest",
+    ];
+    isolated(|| {
+        output(Command::new("ip").args(["address", "add", "192.0.2.1", "dev", "lo"]))?;
+        let host = IpAddr::from([192, 0, 2, 1]);
+        let cases: [(&[&str], _, _); 4] = [
+            (&[BESIDE_CLIENTS], true, true),
+            (&[ANYWHERE, "clientPortAddress=0.0.0.0"], true, true),
+            (&[ANYWHERE], false, true),
+            (&ENFORCED, false, false),
+        ];
+        for (settings, on_metrics_port, in_words) in cases {
+            let mut plan = plan(1).with_settings(settings);
+            plan.placements = vec![Placement {
+                host,
+                command_prefix: Vec::new(),
+            }];
+            let ensemble = Ensemble::launch(&plan)?;
+            let server = &ensemble[1];
+            let mut client = server.connect()?;
+            client.add_auth("digest", b"owner:password")?;
+            client.create("/tenant", b"", CreateMode::Ephemeral)?;
+            client.exists("/tenant", true)?;
+            let metrics = SocketAddr::new(host, port(server, "metrics")?.port());
+            let is_named = get(metrics, "/metrics")?.contains("tenant");
+            assert_eq!(is_named, on_metrics_port, "{settings:?}");
+            for word in ["mntr", "dump", "wchc", "wchp"] {
+                let is_named = server.ask(word)?.contains("tenant");
+                assert_eq!(is_named, in_words, "{word} with {settings:?}");
+            }
+        }
+        Ok(())
+    })
 }
 
 #[test]

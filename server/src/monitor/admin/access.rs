@@ -1,6 +1,6 @@
 //! Telling an operator from anybody else who can reach the admin port.
 
-use zabra_config::{Config, Endpoint};
+use zabra_config::Config;
 use zabra_service::{digest_id, is_super_user};
 use zabra_tree::{Identities, Scheme};
 
@@ -35,7 +35,7 @@ pub(super) fn operator(config: &Config, request: &Request) -> Result<Identities,
     match claimed(config, request)? {
         Some(asker) if is_super(&asker) => Ok(asker),
         Some(asker) if asker.iter().next().is_some() => Err(FAILED),
-        _ if is_direct_and_local(request) => Ok(Identities::new(request.peer)),
+        _ if request.is_direct_and_local() => Ok(Identities::new(request.peer)),
         _ => Err((401, NOT_AN_OPERATOR)),
     }
 }
@@ -65,25 +65,6 @@ pub(super) fn claimed(config: &Config, request: &Request) -> Result<Option<Ident
 
 pub(super) fn is_super(asker: &Identities) -> bool {
     asker.iter().any(|(scheme, _)| scheme == Scheme::Super)
-}
-
-/// A loopback connection is not enough. A proxy makes one for a stranger, and a browser for any
-/// page it shows, perhaps under a name that the page's owner has pointed at loopback.
-fn is_direct_and_local(request: &Request) -> bool {
-    let relayed = ["Origin", "Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"];
-    request.peer.is_loopback()
-        && request.header("Host").is_none_or(names_this_host)
-        && relayed.iter().all(|name| request.header(name).is_none())
-        && matches!(
-            request.header("Sec-Fetch-Site"),
-            None | Some(b"none" | b"same-origin")
-        )
-}
-
-fn names_this_host(header: &[u8]) -> bool {
-    let host = String::from_utf8_lossy(header);
-    let endpoint = host.parse().or_else(|_| format!("{host}:80").parse());
-    endpoint.is_ok_and(|endpoint: Endpoint| endpoint.is_local())
 }
 
 #[cfg(test)]

@@ -202,7 +202,7 @@ pub(super) fn observers(call: &Call) -> Outcome {
 }
 
 pub(super) fn dump(call: &Call) -> Outcome {
-    let sessions = running(call.monitor.sessions(&call.asker))?;
+    let sessions = running(call.monitor.sessions(Some(&call.asker)))?;
     Ok(json!({
         "expiry_time_to_session_ids": sessions.expiries,
         "session_id_to_ephemeral_paths": sessions.ephemerals,
@@ -211,12 +211,12 @@ pub(super) fn dump(call: &Call) -> Outcome {
 
 pub(super) fn watches(call: &Call) -> Outcome {
     Ok(
-        json!({ "session_id_to_watched_paths": running(call.monitor.watches_by_session(&call.asker))? }),
+        json!({ "session_id_to_watched_paths": running(call.monitor.watches_by_session(Some(&call.asker)))? }),
     )
 }
 
 pub(super) fn watches_by_path(call: &Call) -> Outcome {
-    Ok(json!({ "path_to_session_ids": running(call.monitor.watches_by_path(&call.asker))? }))
+    Ok(json!({ "path_to_session_ids": running(call.monitor.watches_by_path(Some(&call.asker)))? }))
 }
 
 pub(super) fn hash(call: &Call) -> Outcome {
