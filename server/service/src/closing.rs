@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use zabra_tree::{SessionId, request};
-use zabra_zab::Context;
+use zabra_zab::{Context, Zxid};
 
 use crate::Service;
 use crate::tickets::Ticket;
@@ -31,6 +31,12 @@ impl Closing {
 }
 
 impl Service {
+    /// As [`zabra_tree::Tree::end_closing_sessions`], for a service that has no clients.
+    pub fn end_closing_sessions(&mut self, zxid: Zxid) -> bool {
+        self.closing = Closing::default();
+        self.tree.end_closing_sessions(zxid)
+    }
+
     /// On the leader, submits the next step of a close.
     pub(crate) fn continue_closing(&mut self, context: &mut Context<'_>) {
         if let Some(&id) = self.closing.sessions.first()

@@ -124,10 +124,12 @@ impl Export {
                 best = Some(stored);
             }
         }
-        let best = best.expect("this server is among them");
+        let mut best = best.expect("this server is among them");
         // This server's files may be older than the last change of membership.
         self.check_quorum(&servers, best.membership())?;
-        let (tree, zxid) = (best.tree(), best.credentials.last);
+        // ZooKeeper would let a client resume such a session, with some of its znodes missing.
+        let zxid = best.end_closing_sessions();
+        let tree = best.tree();
         let file = zabra_migrate::export(tree, zxid, &self.to)?;
         let state = describe(tree, zxid);
         Ok(format!("exported {state} to {}", file.display()))

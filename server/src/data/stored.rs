@@ -6,7 +6,7 @@ use zabra_service::Service;
 use zabra_tree::{Snapshot, Tree};
 use zabra_tuning::Host;
 use zabra_types::Replay;
-use zabra_zab::{Credentials, Epoch, Membership, Recovery, StateMachine};
+use zabra_zab::{Credentials, Epoch, Membership, Recovery, StateMachine, Zxid};
 
 use super::inspector;
 use crate::serve::settings::service_settings;
@@ -85,6 +85,12 @@ impl Stored {
 
     pub(crate) fn snapshot(&mut self) -> Snapshot {
         self.recovery.machine_mut().snapshot()
+    }
+
+    /// Ends the sessions that are closing in steps, and returns the zxid of the resulting state.
+    pub(crate) fn end_closing_sessions(&mut self) -> Zxid {
+        let (last, service) = (self.credentials.last, self.recovery.machine_mut());
+        last.plus(service.end_closing_sessions(last.plus(1)).into())
     }
 
     pub(crate) fn tree(&self) -> &Tree {

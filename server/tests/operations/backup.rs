@@ -3,12 +3,17 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use zabra_client::{Client, Error, Options};
 use zabra_harness::{Ensemble, Member, wait_for};
 use zabra_jute::CreateMode;
+use zabra_tree::{Builder, Session, StoredStat, Tree};
+use zabra_types::Archive;
+use zabra_wal::{Inspector, RealDisk, Store};
+use zabra_zab::Zxid;
 
 use crate::support::{assert_has, edit_config, failure, on_files, output, plan};
 use crate::znodes::{Writer, create, listing, wait_until_gone, writes_on};
@@ -16,6 +21,30 @@ use crate::znodes::{Writer, create, listing, wait_until_gone, writes_on};
 pub(crate) fn restore(member: &mut Member, file: &Path) -> Result<()> {
     member.wipe()?;
     output(on_files(member, &["restore", "--from"]).arg(file)).map(drop)
+}
+
+/// Gives the member a state, as of zxid 1, that clients could not easily bring about.
+pub(crate) fn restore_handmade(
+    member: &mut Member,
+    sessions: &[Session],
+    nodes: &[(&str, StoredStat)],
+) -> Result<()> {
+    let fresh = Tree::new(zabra_tree::Options::default());
+    let mut builder = Builder::new(*fresh.options(), 0);
+    sessions.iter().for_each(|it| builder.add_session(*it));
+    fresh.walk(|path, node| {
+        builder.add_node(path, node.data(), node.stored_stat(), node.acl().encoded())
+    })?;
+    let open = fresh.node(b"/").context("the root")?.acl().encoded();
+    for (path, stat) in nodes {
+        builder.add_node(path.as_bytes(), None, *stat, open)?;
+    }
+    let scratch = tempfile::tempdir()?;
+    let options = zabra_wal::Options::new(scratch.path(), scratch.path());
+    Store::open(Arc::new(RealDisk), options.clone())?
+        .write_snapshot(Zxid(1), &mut builder.finish()?.snapshot())?;
+    let backup = Inspector::new(Arc::new(RealDisk), &options).read_snapshot(Zxid(1))?;
+    restore(member, backup.path())
 }
 
 #[test]

@@ -2,17 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::process::Command;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use zabra_harness::{Ensemble, Placement, wait_for};
 use zabra_jute::{Acl, CreateMode, perms};
-use zabra_tree::{Builder, StoredStat, Tree};
-use zabra_types::Archive;
-use zabra_wal::{Inspector, Options, RealDisk, Store};
-use zabra_zab::Zxid;
+use zabra_tree::StoredStat;
 
-use crate::backup::restore;
+use crate::backup::restore_handmade;
 use crate::membership::isolated;
 use crate::support::{assert_has, get, http, metric, output, plan, port, zabra};
 use crate::znodes::{Writer, create};
@@ -143,25 +139,12 @@ fn another_host_is_told_no_path_that_the_client_port_would_keep_from_it() -> Res
 #[test]
 fn a_sequence_counter_near_its_end_is_measured_logged_and_named() -> Result<()> {
     const USED: i32 = 1_800_000_000;
-    let fresh = Tree::new(zabra_tree::Options::default());
-    let mut builder = Builder::new(*fresh.options(), 0);
-    fresh.walk(|path, node| {
-        builder.add_node(path, node.data(), node.stored_stat(), node.acl().encoded())
-    })?;
     let stat = StoredStat {
         creations: USED,
         ..StoredStat::default()
     };
-    let open = fresh.node(b"/").context("the root")?.acl().encoded();
-    builder.add_node(b"/queue", None, stat, open)?;
-    let scratch = tempfile::tempdir()?;
-    let options = Options::new(scratch.path(), scratch.path());
-    Store::open(Arc::new(RealDisk), options.clone())?
-        .write_snapshot(Zxid(1), &mut builder.finish()?.snapshot())?;
-    let backup = Inspector::new(Arc::new(RealDisk), &options).read_snapshot(Zxid(1))?;
-
     let mut ensemble = Ensemble::new(&plan(1))?;
-    restore(&mut ensemble[1], backup.path())?;
+    restore_handmade(&mut ensemble[1], &[], &[("/queue", stat)])?;
     ensemble.start_all()?;
     ensemble.wait_for_leader()?;
     let server = &ensemble[1];

@@ -7,7 +7,10 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use zabra_harness::{Ensemble, Member, wait_for};
 use zabra_jute::CreateMode;
+use zabra_tree::{Generation, Lifetime, Session, SessionId, StoredStat};
+use zabra_zab::Origin;
 
+use crate::backup::restore_handmade;
 use crate::membership::{add_fourth, three_of_four};
 use crate::support::{assert_has, edit_config, failure, on_files, output, plan};
 use crate::znodes::{create, listing, wait_until_gone};
@@ -198,6 +201,31 @@ fn an_export_takes_the_best_of_a_stopped_quorum() -> Result<()> {
     output(&mut export)?;
     target.start_all()?;
     assert_eq!(listing(&target[1])?, expected);
+    Ok(())
+}
+
+#[test]
+fn an_export_leaves_out_a_session_that_was_closing_in_steps() -> Result<()> {
+    let sessions = [(1, 6000), (2, -1)].map(|(id, timeout_ms)| Session {
+        id: SessionId(id),
+        password: [0; 16],
+        timeout_ms,
+        generation: Generation::FIRST,
+        owner: Origin::default(),
+    });
+    let [live, ended] = sessions.map(|session| StoredStat {
+        lifetime: Lifetime::Ephemeral(session.id),
+        ..StoredStat::default()
+    });
+    let (mut source, target) = (Ensemble::new(&plan(1))?, Ensemble::new(&plan(1))?);
+    let nodes = [("/live", live), ("/left", ended), ("/over", ended)];
+    restore_handmade(&mut source[1], &sessions, &nodes)?;
+    output(on_files(&source[1], &["export", "--to"]).arg(target[1].data_directory()))?;
+    let rehearsal = output(&mut on_files(&target[1], &["import", "--check"]))?;
+    assert_has(
+        &rehearsal,
+        "would import 5 znodes and 1 sessions at zxid 0x1000000000002",
+    );
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::slice;
 
 use zabra_jute::{ErrorCode, Stat};
+use zabra_zab::Zxid;
 
 use crate::entries::ArchivedStep;
 use crate::model::next_version;
@@ -177,6 +178,24 @@ impl Tree {
             Outcome::Unreported => results.next().map_or(Outcome::Unreported, Outcome::Write),
             other => other,
         }
+    }
+
+    /// Ends every session that is closing as if the entry `zxid` had, and tells whether there was
+    /// any. This is for a state that no longer takes part in an ensemble.
+    pub fn end_closing_sessions(&mut self, zxid: Zxid) -> bool {
+        let closing = self.sessions().filter(|session| session.is_closing());
+        let ids: Vec<_> = closing.map(|session| session.id).collect();
+        let mut applying = Applying {
+            state: &mut self.state,
+            buffers: &mut self.report,
+            zxid: zxid.0 as i64,
+            report: false,
+            changes: None,
+        };
+        for &id in &ids {
+            applying.close_session(id);
+        }
+        !ids.is_empty()
     }
 }
 
