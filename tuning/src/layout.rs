@@ -77,15 +77,18 @@ impl Layout {
         let groups = match tuning.layout {
             LayoutChoice::Auto => default_groups(budget),
             LayoutChoice::Single => default_groups(1),
-            LayoutChoice::Split => {
-                if cpus.is_empty() {
-                    cpus.extend(host.cpus.iter().map(|cpu| cpu.id));
-                    let turn = tuning.share.index % cpus.len().max(1);
-                    cpus.rotate_left(turn);
-                }
-                with_shards(&SEPARATE, 2)
-            }
+            LayoutChoice::Split => with_shards(&SEPARATE, 2),
+            LayoutChoice::ForCpus(count) => default_groups(count.get().into()),
         };
+        let is_forced = matches!(
+            tuning.layout,
+            LayoutChoice::Split | LayoutChoice::ForCpus(_)
+        );
+        if is_forced && cpus.is_empty() {
+            cpus.extend(host.cpus.iter().map(|cpu| cpu.id));
+            let turn = tuning.share.index % cpus.len().max(1);
+            cpus.rotate_left(turn);
+        }
         Layout::assign(groups, &cpus).pinned_by_name(host, &tuning.pins)
     }
 

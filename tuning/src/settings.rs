@@ -1,6 +1,7 @@
 //! What an operator can ask of the layout and the I/O.
 
 use std::fmt;
+use std::num::NonZeroU16;
 use std::str::FromStr;
 
 use crate::CpuList;
@@ -91,15 +92,31 @@ macro_rules! choice {
     };
 }
 
-choice! {
-    /// How stages are spread over threads.
-    LayoutChoice {
-        /// As many threads as the server's cores are worth.
-        Auto = "auto",
-        /// Every stage on one loop.
-        Single = "single",
-        /// Every stage on its own pinned thread, with two shards, however few the cores.
-        Split = "split",
+/// How stages are spread over threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LayoutChoice {
+    /// As many threads as the server's cores are worth.
+    #[default]
+    Auto,
+    /// Every stage on one loop.
+    Single,
+    /// Every stage on its own pinned thread, with two shards, however few the cores.
+    Split,
+    /// The threads that this many CPUs are worth, pinned, however many there are.
+    ForCpus(NonZeroU16),
+}
+
+impl FromStr for LayoutChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<LayoutChoice, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "auto" => Ok(LayoutChoice::Auto),
+            "single" => Ok(LayoutChoice::Single),
+            "split" => Ok(LayoutChoice::Split),
+            number => (number.parse().map(LayoutChoice::ForCpus))
+                .map_err(|_| "expected auto, single, split or a number of CPUs"),
+        }
     }
 }
 

@@ -155,6 +155,9 @@ fn clients(table: &mut Table, sample: &Sample) {
     table.gauge("packets_received", statistics.traffic.packets_received);
     table.gauge("packets_sent", statistics.traffic.packets_sent);
     table.gauge("num_alive_connections", sample.connections);
+    table.gauge("outstanding_tls_handshake", sample.tls.handshakes);
+    table.gauge("non_mtls_local_conn_count", sample.tls.plain_local);
+    table.gauge("non_mtls_remote_conn_count", sample.tls.plain_remote);
     table.gauge("outstanding_requests", sample.service.outstanding_requests);
     table.gauge("global_sessions", sample.tree.sessions);
     table.gauge("local_sessions", sample.service.local_sessions);

@@ -8,6 +8,7 @@ use zabra_service::Availability;
 use zabra_zab::{LearnerReport, Phase, Report, Role, Summary};
 
 use super::Monitor;
+use crate::shard::TlsCounts;
 
 /// The release of ZooKeeper whose behaviour clients can expect, then our own and its build date.
 pub(super) static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -28,6 +29,7 @@ pub(super) struct Sample {
     pub(super) engine: zabra_engine::Metrics,
     pub(super) disk: zabra_wal::Usage,
     pub(super) connections: usize,
+    pub(super) tls: TlsCounts,
     pub(super) shard_queue_depth: usize,
     pub(super) service_queue_depth: usize,
     pub(super) uptime: Duration,
@@ -51,6 +53,7 @@ impl Sample {
             engine: monitor.server.engine.metrics(),
             disk: monitor.server.store.usage(),
             connections: monitor.server.open_connections(),
+            tls: monitor.server.tls_counts(),
             shard_queue_depth: monitor.server.shard_queue_depth(),
             service_queue_depth: monitor.server.news.depth(),
             uptime: monitor.started.elapsed(),

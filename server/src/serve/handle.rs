@@ -9,7 +9,7 @@ use zabra_service::{Inbound, Service};
 use zabra_wal::Store;
 use zabra_zab::Node;
 
-use crate::shard::{Command, Gate};
+use crate::shard::{Command, Gate, TlsCounts};
 
 /// How long a stopping server waits for its clients to get their last replies.
 const DRAIN_LIMIT: Duration = Duration::from_secs(3);
@@ -40,6 +40,10 @@ impl Handle {
     /// The sockets open on the client port, those of four-letter words included.
     pub(crate) fn open_connections(&self) -> usize {
         self.gate.open_connections()
+    }
+
+    pub(crate) fn tls_counts(&self) -> TlsCounts {
+        self.gate.tls_counts()
     }
 
     /// The commands that wait for the client shards.

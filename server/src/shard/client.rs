@@ -53,7 +53,7 @@ pub(super) struct Client {
     paused_by_service: bool,
     throttled: bool,
     listed_as_sending: bool,
-    _permit: Permit,
+    pub(super) permit: Permit,
 }
 
 pub(super) fn find(clients: &mut [Option<Client>], socket: Socket) -> Option<&mut Client> {
@@ -90,12 +90,16 @@ impl Shard {
         if self.clients.len() <= index {
             self.clients.resize_with(index + 1, || None);
         }
+        let transport = Transport::new(port == Port::Secure, &self.parts.guards);
+        if matches!(transport, Transport::Plain) {
+            permit.note_plain();
+        }
         self.clients[index] = Some(Client {
             socket,
             id,
             peer,
             port,
-            transport: Transport::new(port == Port::Secure, &self.parts.guards),
+            transport,
             certificate: None,
             exchange: None,
             phase: Phase::Stranger,
@@ -107,7 +111,7 @@ impl Shard {
             paused_by_service: false,
             throttled: false,
             listed_as_sending: false,
-            _permit: permit,
+            permit,
         });
         self.set_deadline(socket, Some(self.now + PATIENCE));
     }

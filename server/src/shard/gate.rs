@@ -19,6 +19,18 @@ pub(crate) enum Refusal {
 struct Counts {
     by_address: HashMap<IpAddr, usize>,
     total: usize,
+    tls: TlsCounts,
+}
+
+/// How clients stand to TLS.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct TlsCounts {
+    /// The handshakes under way.
+    pub(crate) handshakes: usize,
+    /// The connections without TLS so far, from loopback.
+    pub(crate) plain_local: u64,
+    /// The same from other addresses.
+    pub(crate) plain_remote: u64,
 }
 
 /// Counts the connections of all shards.
@@ -32,6 +44,7 @@ pub(crate) struct Gate {
 pub(crate) struct Permit {
     gate: Arc<Gate>,
     address: IpAddr,
+    is_shaking_hands: bool,
 }
 
 impl Gate {
@@ -65,11 +78,33 @@ impl Gate {
         Ok(Permit {
             gate: Arc::clone(self),
             address,
+            is_shaking_hands: false,
         })
     }
 
     pub(crate) fn open_connections(&self) -> usize {
         self.counts.lock().total
+    }
+
+    pub(crate) fn tls_counts(&self) -> TlsCounts {
+        self.counts.lock().tls
+    }
+}
+
+impl Permit {
+    /// Counts the connection as one without TLS.
+    pub(super) fn note_plain(&self) {
+        let tls = &mut self.gate.counts.lock().tls;
+        match self.address.to_canonical().is_loopback() {
+            true => tls.plain_local += 1,
+            false => tls.plain_remote += 1,
+        }
+    }
+
+    pub(super) fn set_shaking_hands(&mut self, is_shaking_hands: bool) {
+        let was = std::mem::replace(&mut self.is_shaking_hands, is_shaking_hands);
+        let handshakes = &mut self.gate.counts.lock().tls.handshakes;
+        *handshakes = *handshakes + usize::from(is_shaking_hands) - usize::from(was);
     }
 }
 
@@ -77,6 +112,7 @@ impl Drop for Permit {
     fn drop(&mut self) {
         let mut counts = self.gate.counts.lock();
         counts.total -= 1;
+        counts.tls.handshakes -= usize::from(self.is_shaking_hands);
         let from_address = counts
             .by_address
             .get_mut(&self.address)

@@ -117,6 +117,7 @@ impl Shard {
                 client.transport = if is_tls {
                     Transport::Handshaking(Box::default())
                 } else {
+                    client.permit.note_plain();
                     Transport::Plain
                 };
                 self.receive(reactor, socket, bytes);
@@ -172,6 +173,7 @@ impl Shard {
             return;
         }
         handshake.is_away = true;
+        client.permit.set_shaking_hands(true);
         let (session, bytes, peer) = (
             handshake.session.take(),
             std::mem::take(&mut handshake.waiting),
@@ -214,6 +216,7 @@ impl Shard {
                 reactor.send(socket, shaken.output);
                 let (waiting, has_ended) =
                     (std::mem::take(&mut handshake.waiting), handshake.has_ended);
+                client.permit.set_shaking_hands(false);
                 (client.transport, client.certificate) =
                     (Transport::Secure(session), shaken.certificate);
                 self.take_text(reactor, socket, &shaken.text);

@@ -39,6 +39,7 @@ mod durability;
 mod election;
 mod failover;
 mod hosts;
+mod layouts;
 mod load;
 mod ordering;
 mod overload;

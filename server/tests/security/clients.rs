@@ -123,6 +123,36 @@ fn a_unified_port_serves_both_and_can_insist_on_certificates() -> Result<()> {
 }
 
 #[test]
+fn plain_connections_and_unfinished_handshakes_are_counted() -> Result<()> {
+    let site = Site::new()?;
+    let ensemble = site.tls_server("client.portUnification=true")?;
+    let address = ensemble[1].client_address();
+    let metric = |name: &str| -> Result<u64> {
+        let report = ensemble[1].ask("mntr")?;
+        let value = report.lines().find_map(|line| line.strip_prefix(name));
+        Ok(value.unwrap_or_default().trim().parse()?)
+    };
+    let await_handshakes = |count| {
+        wait_for("the count of handshakes", || {
+            ensure!(metric("zk_outstanding_tls_handshake")? == count);
+            Ok(())
+        })
+    };
+    let before = metric("zk_non_mtls_local_conn_count")?;
+    let _secure = tunnel::connect(&site.client_named("alice")?, address)?;
+    let _plain = ensemble[1].connect()?;
+    // The question itself is a plain connection too.
+    assert_eq!(metric("zk_non_mtls_local_conn_count")?, before + 2);
+    assert_eq!(metric("zk_non_mtls_remote_conn_count")?, 0);
+    await_handshakes(0)?;
+    let mut dawdler = std::net::TcpStream::connect(address)?;
+    io::Write::write_all(&mut dawdler, &[0x16, 3, 1])?;
+    await_handshakes(1)?;
+    drop(dawdler);
+    await_handshakes(0)
+}
+
+#[test]
 fn renewed_keys_are_used_without_a_restart() -> Result<()> {
     let site = Site::new()?;
     let ensemble = site.tls_server("client.certReload=true")?;
