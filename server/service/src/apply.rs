@@ -102,10 +102,13 @@ impl Service {
             (Sequel::Placed(session), _) => self.place_session(&session, ticket),
             (Sequel::Closing(id), _) => self.begin_closing(id),
             (Sequel::Closed(id), _) => self.finish_closing(id),
-            (Sequel::Failed(ErrorCode::SessionExpired), Some(Ticket::Resume(id))) => {
-                self.report_expired(id)
+            (Sequel::Failed(ErrorCode::SessionExpired), Some(Ticket::Resume(id, session))) => {
+                // A client that hears this creates its nodes again, and must not find the old ones.
+                if !self.closing.hold(session, id) {
+                    self.report_expired(id)
+                }
             }
-            (Sequel::Failed(_), Some(Ticket::Open(id) | Ticket::Resume(id))) => {
+            (Sequel::Failed(_), Some(Ticket::Open(id) | Ticket::Resume(id, _))) => {
                 self.disconnect(Some(id))
             }
             (Sequel::Failed(_), Some(Ticket::Expire(id))) => {
@@ -135,10 +138,14 @@ impl Service {
     }
 
     fn finish_closing(&mut self, id: SessionId) {
-        if self.closing.remove(id)
+        let held = self.closing.remove(id);
+        if held.is_some()
             && let Some(connection) = self.closer(id).and_then(|id| self.connections.get_mut(id))
         {
             connection.answer_write(&mut self.ledger, Outcome::SessionClosed(id));
+        }
+        for handshake in held.into_iter().flatten() {
+            self.report_expired(handshake);
         }
         self.owners.remove(id);
         let connection = self.sessions.remove(id);
@@ -157,7 +164,7 @@ impl Service {
         let now = self.ledger.now.monotonic;
         self.owners.place(session, now);
         let earlier = match ticket {
-            Some(Ticket::Open(id) | Ticket::Resume(id)) => {
+            Some(Ticket::Open(id) | Ticket::Resume(id, _)) => {
                 self.with_connection(id, |service, connection| {
                     if !connection.is_closed() {
                         connection.welcome(

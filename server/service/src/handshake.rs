@@ -153,7 +153,7 @@ impl Service {
                 context.submit(|out| {
                     request::resume_session(out, id, password, connection.timeout_ms())
                 });
-                self.tickets.push(Ticket::Resume(connection.id));
+                self.tickets.push(Ticket::Resume(connection.id, id));
                 connection.state = State::Joining;
             }
         }

@@ -20,7 +20,7 @@ pub(crate) enum Ticket {
     /// A handshake that opens a session.
     Open(ConnectionId),
     /// A handshake that resumes one.
-    Resume(ConnectionId),
+    Resume(ConnectionId, SessionId),
     /// A local session becomes global.
     Upgrade,
     /// A session's client has gone silent.
@@ -69,7 +69,7 @@ impl Service {
         }
         let mut verdicts = self.tickets.runs.iter().flat_map(|&(ticket, count)| {
             let is_orphan = match ticket {
-                Ticket::Write(id) | Ticket::Open(id) | Ticket::Resume(id) => {
+                Ticket::Write(id) | Ticket::Open(id) | Ticket::Resume(id, _) => {
                     self.connections.get(id).is_none_or(Connection::is_closed)
                 }
                 Ticket::Close(_)

@@ -6,7 +6,7 @@ use zabra_jute::CreateMode::{Ephemeral, Persistent};
 use zabra_jute::{ConnectRequest, Create, CreateMode, ErrorCode, OpCode, Request};
 use zabra_service::{Availability, Settings};
 use zabra_sim::{Cluster, Shape};
-use zabra_zab::ServerId;
+use zabra_zab::{Control, ServerId};
 
 use crate::script::{MOMENT, Script, TIMEOUT, create, get, set};
 use crate::wire::Credentials;
@@ -110,6 +110,46 @@ fn the_expiry_of_a_large_session_outlives_its_leader_and_cannot_be_undone() {
     script.cluster.run_for(TIMEOUT / 4);
     assert_eq!(ephemerals_on(&script.cluster, survivor), 0);
     assert_eq!(script.tree(survivor).counters().sessions, 0);
+}
+
+#[test]
+fn a_client_that_hears_of_its_expiry_can_create_all_its_nodes_again() {
+    let (mut script, _, session) = large_session();
+    let host = script.followers[1];
+    assert!(
+        script
+            .cluster
+            .run_until(2 * TIMEOUT, |it| ephemerals_on(it, host) < 100)
+    );
+    assert_eq!(script.resume(host, &session), None);
+    let (link, _) = script.open(host);
+    for number in (0..100).rev() {
+        script.must(link, create(&format!("/{number}"), Ephemeral));
+    }
+}
+
+#[test]
+fn a_large_session_goes_on_closing_after_all_servers_restart_from_snapshots() {
+    let (mut script, _, session) = large_session();
+    let (host, servers) = (script.followers[1], script.cluster.shape.servers());
+    assert!(
+        script
+            .cluster
+            .run_until(2 * TIMEOUT, |it| ephemerals_on(it, host) < 100)
+    );
+    for &id in &servers {
+        script.cluster.control(id, Control::Snapshot);
+    }
+    assert!(script.cluster.run_until(TIMEOUT, |it| {
+        let counters = |id| it.node(id).unwrap().report().counters;
+        (servers.iter()).all(|&id| counters(id).last_snapshot.is_some())
+    }));
+    assert!(ephemerals_on(&script.cluster, host) > 20);
+    servers.iter().for_each(|&id| script.cluster.power_loss(id));
+    script.cluster.start_all();
+    assert_eq!(script.resume(host, &session), None);
+    assert_eq!(ephemerals_on(&script.cluster, host), 0);
+    assert_eq!(script.tree(host).counters().sessions, 0);
 }
 
 #[test]
