@@ -36,6 +36,11 @@ impl Heap {
     }
 
     #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.0[0].capacity() + self.0[1].capacity()
+    }
+
+    #[inline]
     fn fits_main(&self, bytes: usize) -> bool {
         self.0[0].capacity() - self.0[0].len() >= bytes
     }

@@ -9,6 +9,8 @@ use super::heap::Heap;
 use crate::Lifetime;
 
 pub(crate) const PAGE_SLOTS: usize = u128::BITS as usize;
+/// Waste that a heap may always keep, so that one node whose size swings causes no moves.
+const SLACK_BYTES: usize = 2048;
 
 /// What every node has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -253,6 +255,7 @@ impl Page {
         if data_place == Place::Spilled {
             self.spill_data(at, data.unwrap_or_default());
         }
+        self.trim();
     }
 
     #[inline]
@@ -276,6 +279,9 @@ impl Page {
             self.spill_data(at, data.unwrap_or_default());
         } else if old_place == Place::Spilled {
             self.spill_mut(at).data = Arc::default();
+        }
+        if heap_data.len() < old_length.into() {
+            self.trim();
         }
     }
 
@@ -310,6 +316,17 @@ impl Page {
         }
     }
 
+    /// The memory limit counts live bytes alone, so a full page gives up a heap that is mostly
+    /// waste. Any other page is refilled before the arena grows.
+    #[inline]
+    fn trim(&mut self) {
+        if self.occupied == u128::MAX
+            && self.heap.capacity() > 2 * usize::from(self.live_bytes) + SLACK_BYTES
+        {
+            self.compact(0);
+        }
+    }
+
     /// Moves the live bytes to a heap sized for a full page of nodes like these. Neighbours tend
     /// to be alike, so most pages never need a second heap and waste none of their first.
     #[cold]
@@ -327,5 +344,75 @@ impl Page {
             }
         }
         self.heap = heap;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_is_tight(page: &Page) {
+        let (held, live) = (page.heap.capacity(), usize::from(page.live_bytes));
+        assert!(held <= 2 * live + SLACK_BYTES, "{held} bytes for {live}");
+    }
+
+    #[test]
+    fn a_full_page_keeps_no_room_for_data_that_has_gone() {
+        let mut page = Page::default();
+        for at in 0..PAGE_SLOTS {
+            page.insert(at, Fields::default(), b"task", Some(&[1; 255]));
+            page.set_data(at, None);
+        }
+        assert_is_tight(&page);
+    }
+
+    #[test]
+    fn a_full_page_keeps_no_room_for_more_nodes_like_its_first() {
+        let mut page = Page::default();
+        page.insert(0, Fields::default(), b"parent", Some(&[1; 255]));
+        (1..PAGE_SLOTS).for_each(|at| page.insert(at, Fields::default(), b"child", None));
+        assert_is_tight(&page);
+    }
+
+    #[test]
+    fn names_and_data_survive_every_move() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut page = Page::default();
+        let mut model = vec![None::<(Vec<u8>, Option<Vec<u8>>)>; PAGE_SLOTS];
+        for round in 0..400 {
+            let lengths = random.choice([1..4, 1..300, 255..256, 250..260]).unwrap();
+            let removal_tenths = random.choice([0, 0, 1, 10]).unwrap();
+            let frozen = (page.clone(), model.clone());
+            for _ in 0..random.usize(..1000) {
+                let at = random.usize(..PAGE_SLOTS);
+                let is_removal = random.u8(..10) < removal_tenths;
+                let name = vec![random.u8(..); random.usize(lengths.clone())];
+                let data = vec![random.u8(..); random.usize(lengths.clone()) - round % 2];
+                let data = (random.u8(..50) > 0).then_some(data);
+                match &mut model[at] {
+                    None if is_removal => {}
+                    Some(_) if is_removal => {
+                        page.remove(at);
+                        model[at] = None;
+                    }
+                    Some((_, held)) => {
+                        page.set_data(at, data.as_deref());
+                        *held = data;
+                    }
+                    None => {
+                        page.insert(at, Fields::default(), &name, data.as_deref());
+                        model[at] = Some((name, data));
+                    }
+                }
+            }
+            for (page, model) in [(&page, &model), (&frozen.0, &frozen.1)] {
+                for (at, node) in model.iter().enumerate() {
+                    let node = node
+                        .as_ref()
+                        .map(|(name, data)| (&name[..], data.as_deref()));
+                    assert_eq!(page.holds(at).then(|| (page.name(at), page.data(at))), node);
+                }
+            }
+        }
     }
 }
