@@ -296,10 +296,10 @@ impl Applying<'_, '_, '_> {
             version: next_version(stamp.version),
         });
         self.record(|state| StepResult::DataSet(state::stat(state.node(slot))));
-        let charged = growth != 0 && self.state.has_quotas();
+        let bytes = counted_bytes(slot, growth);
+        let charged = bytes != 0 && self.state.has_quotas();
         self.announce(ChangeKind::DataChanged, slot, charged);
         if charged {
-            let bytes = counted_bytes(slot, growth);
             self.state
                 .charge_quota(&self.buffers.path, Usage { count: 0, bytes });
         }

@@ -3,6 +3,7 @@
 use zabra_jute::ErrorCode::{QuotaExceeded, SessionExpired, SessionMoved};
 use zabra_jute::{CreateMode, Request};
 use zabra_tree::{Generation, Options, Tree, request};
+use zabra_zab::Zxid;
 
 use crate::driver::{Leader, PASSWORD, SESSION, create, creation, delete, restore, set};
 
@@ -54,6 +55,25 @@ fn only_the_deepest_quota_is_charged() {
         0
     );
     restore(&mut Tree::new(Options::default()), leader.tree.snapshot()).unwrap();
+}
+
+#[test]
+fn a_servers_own_config_text_decides_no_charge() {
+    let digest_after = |own_text: &[u8]| {
+        let mut leader = Leader::new(Options {
+            skip_acl: true,
+            ..Options::default()
+        });
+        leader.tree.set_config(own_text, Zxid(1), 1);
+        set_quota(&mut leader, "/zookeeper", "count=99,bytes=-1");
+        // Any charge, even of nothing, would rewrite this text.
+        let stats = "/zookeeper/quota/zookeeper/zookeeper_stats";
+        let garbled = "x".repeat(usage(&leader, "/zookeeper").len());
+        leader.run(set(stats, &garbled)).unwrap();
+        leader.run(set("/zookeeper/config", "abc")).unwrap();
+        leader.tree.digest()
+    };
+    assert_eq!(digest_after(b"123"), digest_after(b"12345"));
 }
 
 #[test]
