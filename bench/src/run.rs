@@ -113,6 +113,7 @@ fn drive(
         &mut client,
         plan.nodes(),
         &plan.filler[..plan.value_bytes],
+        zabra_jute::CreateMode::Persistent,
         scratch::BATCH_NODES,
     )
     .with_context(|| {

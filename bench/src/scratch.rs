@@ -53,10 +53,11 @@ pub(crate) fn fill(
     client: &mut Client,
     paths: impl Iterator<Item = String>,
     value: &[u8],
+    mode: CreateMode,
     batch_nodes: usize,
 ) -> Result<()> {
     let send = |client: &mut Client, batch: &Vec<String>| {
-        let create = |path| Step::Create(Create::new(path, value, CreateMode::Persistent));
+        let create = |path| Step::Create(Create::new(path, value, mode));
         let steps: Vec<Step> = batch.iter().map(String::as_bytes).map(create).collect();
         client.send(&Request::Multi {
             steps: Multi::new(&steps),
@@ -72,6 +73,26 @@ pub(crate) fn fill(
             if let Some(error) = multi_error(&response)? {
                 bail!("cannot create the nodes from {} on: {error:?}", batch[0]);
             }
+            interrupt::check()
+        },
+    )
+}
+
+/// Sets a watch on each of the nodes.
+pub(crate) fn watch(client: &mut Client, paths: impl Iterator<Item = String>) -> Result<()> {
+    let send = |client: &mut Client, path: &String| {
+        client.send(&Request::Exists {
+            path: Some(path.as_bytes()),
+            watch: true,
+        });
+    };
+    pipeline(
+        client,
+        paths,
+        MOST_REQUESTS_IN_FLIGHT,
+        send,
+        |_, response| {
+            response.reply()?;
             interrupt::check()
         },
     )

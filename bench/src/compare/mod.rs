@@ -4,6 +4,7 @@ mod probe;
 pub(crate) mod ratio;
 mod results;
 mod scenarios;
+mod stalls;
 mod throughput;
 pub(crate) mod watchers;
 
@@ -45,7 +46,7 @@ pub(crate) struct Options {
     /// Generator threads
     #[arg(long, short, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
-    /// The size of the tree in the `million` scenario
+    /// The size of the tree in the `million` and `stalls` scenarios
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..))]
     znodes: u32,
     /// The number of sessions in the `watchers` scenario

@@ -8,8 +8,11 @@ use anyhow::{Result, ensure};
 use zabra_client::{ANY_VERSION, Client, Error, Options};
 use zabra_harness::PATIENCE;
 
+use super::scenarios::{Metrics, millis};
 use crate::interrupt;
 
+/// What the clients write.
+pub(super) const VALUE: &[u8] = b"probe";
 const WRITE_INTERVAL: Duration = Duration::from_millis(1);
 /// How long the writes run undisturbed before and after.
 const CALM: Duration = Duration::from_millis(200);
@@ -20,6 +23,16 @@ pub(super) struct Suffering {
     pub(super) pause: Duration,
     pub(super) disconnects: u32,
     pub(super) failed_writes: u32,
+}
+
+impl Suffering {
+    pub(super) fn metrics(self) -> Metrics {
+        vec![
+            ("write_pause_ms", millis(self.pause)),
+            ("disconnects", self.disconnects.into()),
+            ("failed_writes", self.failed_writes.into()),
+        ]
+    }
 }
 
 /// Writes to `path` through each of the servers, until a write sent after `disturb` succeeds.
@@ -58,7 +71,7 @@ fn write(
 ) -> Result<Suffering> {
     let mut suffering = Suffering::default();
     // The first write on a cold server is slow, and is no part of the pause.
-    client.set_data(path, b"probe", ANY_VERSION)?;
+    client.set_data(path, VALUE, ANY_VERSION)?;
     let (mut acknowledged, mut recovered) = (Instant::now(), None::<Instant>);
     while recovered.is_none_or(|recovered| recovered.elapsed() < CALM) {
         interrupt::sleep(WRITE_INTERVAL)?;
@@ -67,7 +80,7 @@ fn write(
             "{server} took no write for {PATIENCE:?}"
         );
         let follows_disturbance = disturbed.get().is_some();
-        match client.set_data(path, b"probe", ANY_VERSION) {
+        match client.set_data(path, VALUE, ANY_VERSION) {
             Ok(_) => {
                 let previous = std::mem::replace(&mut acknowledged, Instant::now());
                 suffering.pause = suffering.pause.max(acknowledged - previous);

@@ -1,5 +1,6 @@
 //! Failover, catch-up, restart and memory, on one system at a time.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -8,7 +9,7 @@ use zabra_harness::{Ensemble, Member, PATIENCE, Plan};
 use zabra_jute::CreateMode;
 
 use super::results::Results;
-use super::{Options, probe, watchers};
+use super::{Options, probe, stalls, watchers};
 use crate::process::Usage;
 use crate::systems::System;
 use crate::target::Target;
@@ -20,7 +21,7 @@ const VALUE: [u8; 100] = [b'v'; 100];
 const MISSED_WRITES: usize = 10;
 const SNAP_ZNODES: u32 = 1000;
 /// Single creates would take ZooKeeper a minute; huge batches would leave it no snapshot.
-const LARGE_TREE_BATCH: usize = 10;
+pub(super) const LARGE_TREE_BATCH: usize = 10;
 const DIRECTORY_ZNODES: u32 = 1000;
 /// A measurement is not repeated once its rounds have taken this long.
 const REPEAT_BUDGET: Duration = Duration::from_secs(6);
@@ -41,6 +42,8 @@ pub(super) enum Scenario {
     Million,
     /// 100,000 sessions watch one node, while another client keeps writing
     Watchers,
+    /// The longest write pause while a million znodes are made, fetched, unwatched and expired
+    Stalls,
     /// No scenario
     None,
 }
@@ -122,19 +125,21 @@ impl Stage<'_> {
                 self.size = Some(("watchers", sessions));
                 self.once("watchers", |ensemble| watchers::measure(ensemble, sessions))
             }
+            Scenario::Stalls => {
+                let znodes = self.options.znodes;
+                self.size = Some(("znodes", znodes));
+                self.once("stall-growth", |it| stalls::growth(it, znodes))?;
+                self.repeat("stall-snap", stalls::snap)?;
+                self.repeat("stall-unwatch", |it| stalls::unwatching(it, znodes))?;
+                self.repeat("stall-close", |it| stalls::closing(it, znodes))
+            }
             Scenario::None => Ok(()),
         }
     }
 
     fn grow(&mut self, znodes: u32, batch: usize) -> Result<()> {
         self.size = Some(("znodes", znodes));
-        let path = |number: u32| match (number / DIRECTORY_ZNODES, number % DIRECTORY_ZNODES) {
-            (directory, 0) => format!("/directory-{directory:06}"),
-            (directory, _) => format!("/directory-{directory:06}/node-{number:010}"),
-        };
-        with_client(&mut self.ensemble, |client| {
-            scratch::fill(client, (0..znodes).map(path), &VALUE, batch)
-        })
+        with_client(&mut self.ensemble, |client| grow(client, znodes, batch))
     }
 
     fn once(
@@ -167,8 +172,22 @@ impl Stage<'_> {
     }
 }
 
+/// The paths of a tree of that size, parents first.
+pub(super) fn paths(znodes: u32) -> impl Iterator<Item = String> {
+    (0..znodes).map(
+        |number| match (number / DIRECTORY_ZNODES, number % DIRECTORY_ZNODES) {
+            (directory, 0) => format!("/directory-{directory:06}"),
+            (directory, _) => format!("/directory-{directory:06}/node-{number:010}"),
+        },
+    )
+}
+
+pub(super) fn grow(client: &mut Client, znodes: u32, batch: usize) -> Result<()> {
+    scratch::fill(client, paths(znodes), &VALUE, CreateMode::Persistent, batch)
+}
+
 /// Runs `work` with a session on the leader.
-fn with_client<T>(
+pub(super) fn with_client<T>(
     ensemble: &mut Ensemble,
     work: impl FnOnce(&mut Client) -> Result<T>,
 ) -> Result<T> {
@@ -190,7 +209,7 @@ fn mark(ensemble: &mut Ensemble, writes: usize) -> Result<[u8; 8]> {
 }
 
 /// Waits until a new session on the member reads the mark, and checks the value.
-fn await_read(member: &mut Member, expected: &[u8], since: Instant) -> Result<()> {
+pub(super) fn await_read(member: &mut Member, expected: &[u8], since: Instant) -> Result<()> {
     let options = zabra_client::Options {
         connect_timeout: Duration::ZERO,
         ..Default::default()
@@ -240,12 +259,22 @@ fn restart(ensemble: &mut Ensemble) -> Result<Metrics> {
     ])
 }
 
-fn catch_up(ensemble: &mut Ensemble, wiped: bool) -> Result<Metrics> {
-    let follower = if ensemble.wait_for_leader()? == 1 {
+pub(super) fn a_follower(ensemble: &mut Ensemble) -> Result<usize> {
+    Ok(if ensemble.wait_for_leader()? == 1 {
         2
     } else {
         1
-    };
+    })
+}
+
+/// The client addresses of all servers but one.
+pub(super) fn all_but(ensemble: &Ensemble, left_out: Option<usize>) -> Vec<SocketAddr> {
+    let ids = ensemble.ids().filter(|&id| Some(id) != left_out);
+    ids.map(|id| ensemble[id].client_address()).collect()
+}
+
+fn catch_up(ensemble: &mut Ensemble, wiped: bool) -> Result<Metrics> {
+    let follower = a_follower(ensemble)?;
     ensemble[follower].kill();
     if wiped {
         ensemble[follower].wipe()?;
@@ -260,11 +289,7 @@ fn catch_up(ensemble: &mut Ensemble, wiped: bool) -> Result<Metrics> {
 fn fail_over(ensemble: &mut Ensemble, frozen: bool) -> Result<Metrics> {
     ensemble.start_all()?;
     let leader = ensemble.wait_for_leader()?;
-    let survivors: Vec<_> = ensemble
-        .ids()
-        .filter(|&id| id != leader)
-        .map(|id| ensemble[id].client_address())
-        .collect();
+    let survivors = all_but(ensemble, Some(leader));
     let signal = if frozen {
         zabra_harness::Signal::STOP
     } else {
@@ -272,9 +297,5 @@ fn fail_over(ensemble: &mut Ensemble, frozen: bool) -> Result<Metrics> {
     };
     let ((), suffering) = probe::during(&survivors, MARK, || ensemble[leader].signal(signal))?;
     ensemble[leader].kill();
-    Ok(vec![
-        ("write_pause_ms", millis(suffering.pause)),
-        ("disconnects", suffering.disconnects.into()),
-        ("failed_writes", suffering.failed_writes.into()),
-    ])
+    Ok(suffering.metrics())
 }

@@ -18,6 +18,22 @@ fn every_scenario_yields_its_figures() {
 }
 
 #[test]
+fn each_cause_of_stalls_yields_a_pause_and_no_failure() {
+    let arguments =
+        "compare --json --systems zabra -w none --rounds 2 --znodes 2000 --scenarios stalls";
+    let results = json(&mut bench(arguments));
+    let results = results["results"].as_array().unwrap();
+    assert_eq!(results.len(), 4);
+    for metrics in results.iter().map(|result| &result["systems"]["zabra"]) {
+        assert!(
+            metrics["write_pause_ms"][0].as_f64().unwrap() > 0.0,
+            "{metrics}"
+        );
+        assert_eq!(metrics["failed_writes"][0], 0.0, "{metrics}");
+    }
+}
+
+#[test]
 #[ignore = "needs ZooKeeper"]
 fn a_comparison_with_zookeeper_gives_ratios() {
     let arguments =
