@@ -332,8 +332,15 @@ impl Context {
 
     /// Checks a signed message, and returns its content.
     pub(super) fn unwrap(&mut self, token: &[u8]) -> Result<Vec<u8>, Failure> {
-        let (gss, token) = (self.gss, Buffer::of(token));
-        // SAFETY: the library checks the handle for null, and the token outlives the call.
+        // MIT's library works on the token in place.
+        let mut copy = token.to_vec();
+        let token = Buffer {
+            length: copy.len(),
+            bytes: copy.as_mut_ptr(),
+        };
+        let gss = self.gss;
+        // SAFETY: the library checks the handle for null, and the copy is writable and outlives
+        // the call.
         Ok(gss
             .call(|minor, output| unsafe {
                 (gss.gss_unwrap)(minor, self.handle, &token, output, null_mut(), null_mut())
