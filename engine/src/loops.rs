@@ -76,6 +76,7 @@ impl Loops {
             options: Options {
                 backend,
                 busy_poll: tuning.profile == Profile::BusyPoll,
+                poller_cpu: None,
             },
             layout,
         })
@@ -129,10 +130,17 @@ impl Drop for Stopper {
 
 impl Loop {
     fn run(&mut self, options: Options, is_first: bool, shared: &Shared) -> io::Result<()> {
+        let poller_cpu = self.plan.poller;
+        let mut reactor = Reactor::new(
+            Options {
+                poller_cpu,
+                ..options
+            },
+            &self.waker,
+        )?;
         if let Some(core) = self.plan.core {
             zabra_tuning::pin_current_thread(core)?;
         }
-        let mut reactor = Reactor::new(options, &self.waker)?;
         match reactor.fallback_reason() {
             Some(reason) if is_first => {
                 tracing::warn!("io_uring is not available ({reason}); using epoll")

@@ -25,6 +25,8 @@ impl fmt::Display for Backend {
 pub struct Options {
     /// Forces a back end. Otherwise io_uring is tried, and epoll used if it is refused.
     pub backend: Option<Backend>,
-    /// Never sleeps, and on io_uring has a kernel thread poll for submissions.
+    /// Never sleeps, but offers its CPU to other threads whenever it has no events.
     pub busy_poll: bool,
+    /// On io_uring, has a kernel thread on this CPU poll for submissions.
+    pub poller_cpu: Option<usize>,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Cpu, Host, LayoutChoice, Pins, Share, Tuning};
+use crate::{Cpu, Host, LayoutChoice, Pins, Profile, Share, Tuning};
 
 /// Beyond this the broadcast stage, not the shards, limits throughput.
 const MAX_DEFAULT_SHARDS: usize = 32;
@@ -41,6 +41,8 @@ pub struct ThreadPlan {
     pub stages: Vec<Stage>,
     /// The CPU it is pinned to.
     pub core: Option<usize>,
+    /// The CPU on which a kernel thread polls its submissions.
+    pub poller: Option<usize>,
 }
 
 impl ThreadPlan {
@@ -57,12 +59,20 @@ pub struct Layout {
     pub threads: Vec<ThreadPlan>,
 }
 
-/// A stage was pinned to a CPU that the process may not use.
+/// Something was pinned to a CPU that the process may not use.
 #[derive(Debug, thiserror::Error)]
-#[error("zabra.pin.* puts {stage} on CPU {cpu}, which is not in this process's affinity mask")]
+#[error("zabra.pin.* puts {what} on CPU {cpu}, which is not in this process's affinity mask")]
 pub struct ForbiddenCpu {
-    stage: Stage,
+    what: String,
     cpu: usize,
+}
+
+fn check_allowed(host: &Host, what: impl fmt::Display, cpu: usize) -> Result<(), ForbiddenCpu> {
+    if host.cpus.iter().any(|allowed| allowed.id == cpu) {
+        return Ok(());
+    }
+    let what = what.to_string();
+    Err(ForbiddenCpu { what, cpu })
 }
 
 impl Layout {
@@ -74,11 +84,15 @@ impl Layout {
     /// The layout for these settings on this host.
     pub fn plan(host: &Host, tuning: &Tuning) -> Result<Layout, ForbiddenCpu> {
         let (budget, mut cpus) = owned_cpus(host, tuning.share);
+        let is_polling = tuning.profile == Profile::BusyPoll;
+        let cpus_per_loop = if is_polling { 2 } else { 1 };
         let groups = match tuning.layout {
-            LayoutChoice::Auto => default_groups(budget),
+            LayoutChoice::Auto => default_groups(budget / cpus_per_loop),
             LayoutChoice::Single => default_groups(1),
             LayoutChoice::Split => with_shards(&SEPARATE, 2),
-            LayoutChoice::ForCpus(count) => default_groups(count.get().into()),
+            LayoutChoice::ForCpus(count) => {
+                default_groups(usize::from(count.get()) / cpus_per_loop)
+            }
         };
         let is_forced = matches!(
             tuning.layout,
@@ -89,7 +103,26 @@ impl Layout {
             let turn = tuning.share.index % cpus.len().max(1);
             cpus.rotate_left(turn);
         }
-        Layout::assign(groups, &cpus).pinned_by_name(host, &tuning.pins)
+        let mut layout = Layout::assign(groups, &cpus).pinned_by_name(host, &tuning.pins)?;
+        if is_polling {
+            let named = tuning.pins.pollers.clone().map(|list| list.0);
+            let pollers = named.unwrap_or_else(|| layout.cpus_for_pollers(cpus));
+            for (thread, cpu) in layout.threads.iter_mut().zip(pollers) {
+                check_allowed(host, "a poller", cpu)?;
+                thread.poller = Some(cpu);
+            }
+        }
+        Ok(layout)
+    }
+
+    /// The CPUs without a loop, unless pollers would take the last. A poller never yields, so the
+    /// kernel's own threads need another.
+    fn cpus_for_pollers(&self, mut cpus: Vec<usize>) -> Vec<usize> {
+        cpus.retain(|&cpu| self.threads.iter().all(|thread| thread.core != Some(cpu)));
+        if cpus.len() <= self.threads.len() {
+            cpus.clear();
+        }
+        cpus
     }
 
     /// The number of client shards.
@@ -112,6 +145,7 @@ impl Layout {
         let thread = |stages| ThreadPlan {
             stages,
             core: cpus.next(),
+            poller: None,
         };
         Layout {
             threads: groups.into_iter().map(thread).collect(),
@@ -139,15 +173,14 @@ impl Layout {
             });
         }
         for (stage, cpu) in named {
-            if host.cpus.iter().all(|allowed| allowed.id != cpu) {
-                return Err(ForbiddenCpu { stage, cpu });
-            }
+            check_allowed(host, stage, cpu)?;
             let core = Some(cpu);
             match self.threads.iter_mut().find(|thread| thread.core == core) {
                 Some(thread) => thread.stages.push(stage),
                 None => self.threads.push(ThreadPlan {
                     stages: vec![stage],
                     core,
+                    poller: None,
                 }),
             }
         }
@@ -166,7 +199,9 @@ impl fmt::Display for ThreadPlan {
         match self.core {
             Some(cpu) => write!(f, "{} on CPU {cpu}", stages.join("+")),
             None => write!(f, "{} unpinned", stages.join("+")),
-        }
+        }?;
+        self.poller
+            .map_or(Ok(()), |cpu| write!(f, " polled from CPU {cpu}"))
     }
 }
 
@@ -315,6 +350,25 @@ mod tests {
             .collect();
         assert!(cpus[..4].iter().all(|cpu| cpu.node == cpus[0].node));
         assert!(cpus[1..].iter().all(|cpu| cpu.core != cpus[0].core));
+    }
+
+    #[test]
+    fn from_three_cpus_up_each_spinning_loop_has_a_poller_and_a_cpu_is_left() {
+        let tuning = Tuning {
+            profile: Profile::BusyPoll,
+            ..Tuning::default()
+        };
+        for cores in 1..=64 {
+            let layout = Layout::plan(&host(cores, 1, 1), &tuning).unwrap();
+            let threads = layout.threads.iter();
+            let used: BTreeSet<_> = threads
+                .flat_map(|it| [it.core, it.poller])
+                .flatten()
+                .collect();
+            let each = if cores >= 3 { 2 } else { 1 };
+            assert_eq!(used.len(), each * layout.threads.len(), "{layout}");
+            assert!(cores == 1 || !used.contains(&0), "{layout}");
+        }
     }
 
     #[test]

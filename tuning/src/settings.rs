@@ -34,6 +34,8 @@ pub struct Pins {
     pub log: Option<usize>,
     /// One client shard runs on each of these.
     pub shards: Option<CpuList>,
+    /// When busy-polling, the kernel's pollers, in the order of the loops.
+    pub pollers: Option<CpuList>,
 }
 
 /// A server's place among the members of its ensemble that run on the same host.
@@ -125,7 +127,7 @@ choice! {
     Profile {
         /// It sleeps.
         Default = "default",
-        /// It spins, and the kernel polls its submissions.
+        /// It spins, and where there are CPUs for that the kernel polls its submissions.
         BusyPoll = "busy-poll",
     }
 }

@@ -40,6 +40,7 @@ pub struct Reactor {
     backend: Backend,
     fallback_reason: Option<io::Error>,
     busy_poll: bool,
+    had_events: bool,
     waker: Waker,
     connections: Table<Connection>,
     changed: Vec<Socket>,
@@ -55,10 +56,11 @@ pub struct Reactor {
 }
 
 impl Reactor {
-    /// Creates a reactor for this thread. `waker` must serve no other.
+    /// Creates a reactor for this thread. `waker` must serve no other. Pin the thread afterwards,
+    /// or the reactor's helper threads inherit the pin.
     pub fn new(options: Options, waker: &Waker) -> io::Result<Reactor> {
-        let ring =
-            (options.backend != Some(Backend::Epoll)).then(|| Uring::new(waker, options.busy_poll));
+        let ring = (options.backend != Some(Backend::Epoll))
+            .then(|| Uring::new(waker, options.poller_cpu));
         let (driver, backend, fallback_reason): (Box<dyn Driver>, _, _) = match ring {
             Some(Ok(ring)) => (Box::new(ring), Backend::Uring, None),
             Some(Err(error)) if options.backend.is_some() => {
@@ -76,6 +78,7 @@ impl Reactor {
             backend,
             fallback_reason,
             busy_poll: options.busy_poll,
+            had_events: false,
             waker: waker.clone(),
             connections: Table::default(),
             changed: Vec::new(),
@@ -99,7 +102,7 @@ impl Reactor {
     }
 
     /// The calls made to wait, wake, accept, send, receive and write. Opening and closing sockets
-    /// is not counted.
+    /// is not counted, nor are the yields of a busy-polling reactor.
     pub fn system_calls(&self) -> u64 {
         self.driver.system_calls() + self.waker.signals()
     }

@@ -1,7 +1,7 @@
 //! Entering the kernel, and turning its completions into events.
 
 use std::time::Duration;
-use std::{io, mem};
+use std::{io, mem, thread};
 
 use super::Reactor;
 use crate::connection::{Phase, Reading};
@@ -43,8 +43,13 @@ impl Reactor {
         self.reconcile();
         self.turn += 1;
         let has_work = !self.stopped.is_empty() || !self.drained.is_empty();
-        if self.busy_poll || has_work || timeout == Some(Duration::ZERO) || !self.waker.try_sleep()
-        {
+        let is_due = has_work || timeout == Some(Duration::ZERO);
+        if self.busy_poll && !mem::take(&mut self.had_events) && !is_due {
+            // The kernel threads that complete a flush may need this very CPU, and would otherwise
+            // wait for the scheduler's next tick.
+            thread::yield_now();
+        }
+        if self.busy_poll || is_due || !self.waker.try_sleep() {
             self.waker.take();
             timeout = Some(Duration::ZERO);
         }
@@ -59,6 +64,7 @@ impl Reactor {
             self.report_drained(socket, &mut handler);
         }
         while let Some(completion) = self.driver.next_completion() {
+            self.had_events = true;
             match completion {
                 Completion::Socket(socket, outcome) => self.complete(socket, outcome, &mut handler),
                 Completion::File(owner, written) => handler(self, owner, Event::Written(written)),

@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use io_uring::types::CancelBuilder;
-use io_uring::{cqueue, opcode};
+use io_uring::{cqueue, opcode, squeue};
 
 use self::buffers::BufferRing;
 pub(crate) use self::buffers::{BUFFER_COUNT, RingChunk};
@@ -48,8 +48,8 @@ pub(crate) struct Uring {
 }
 
 impl Uring {
-    pub(crate) fn new(waker: &Waker, busy_poll: bool) -> io::Result<Uring> {
-        let ring = Ring::new(busy_poll)?;
+    pub(crate) fn new(waker: &Waker, poller_cpu: Option<usize>) -> io::Result<Uring> {
+        let ring = Ring::new(poller_cpu)?;
         // SAFETY: `drop` waits for every operation, or else leaks the buffers.
         let buffers = unsafe { BufferRing::register(&ring.submitter()) }?;
         let mut uring = Uring {
@@ -66,8 +66,20 @@ impl Uring {
     }
 
     fn start(&mut self, operation: Operation) -> Key {
+        // A disk may complete a write on the CPU that issued it, and a poller would keep the
+        // kernel's threads off its own. So a worker issues it.
+        let mut flags = squeue::Flags::empty();
+        flags.set(
+            squeue::Flags::ASYNC,
+            self.ring.is_polled() && matches!(operation, Operation::File(..)),
+        );
         let key = self.operations.insert(operation);
-        let entry = self.operations.get_mut(key).expect("just inserted").entry();
+        let entry = self
+            .operations
+            .get_mut(key)
+            .expect("just inserted")
+            .entry()
+            .flags(flags);
         // SAFETY: the operation owns on the heap what its entry points to, and stays in the table.
         unsafe { self.ring.push(entry.user_data(key.0)) };
         key

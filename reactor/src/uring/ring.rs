@@ -23,14 +23,16 @@ pub(super) struct Ring {
 
 impl Ring {
     /// Fails on a kernel too old for multishot receive, since it also lacks these flags.
-    pub(super) fn new(busy_poll: bool) -> io::Result<Ring> {
+    pub(super) fn new(poller_cpu: Option<usize>) -> io::Result<Ring> {
         let mut builder = IoUring::builder();
         builder
             .setup_single_issuer()
             .setup_submit_all()
             .setup_cqsize(COMPLETION_ENTRIES);
-        if busy_poll {
-            builder.setup_sqpoll(POLLER_IDLE_MS);
+        if let Some(cpu) = poller_cpu {
+            builder
+                .setup_sqpoll(POLLER_IDLE_MS)
+                .setup_sqpoll_cpu(cpu as u32);
         } else {
             builder.setup_defer_taskrun().setup_taskrun_flag();
         }
@@ -47,6 +49,10 @@ impl Ring {
 
     pub(super) fn submitter(&self) -> Submitter<'_> {
         self.ring.submitter()
+    }
+
+    pub(super) fn is_polled(&self) -> bool {
+        self.ring.params().is_setup_sqpoll()
     }
 
     /// Queues an entry.
@@ -113,7 +119,7 @@ impl Ring {
 
     /// Makes no system call unless the kernel has something to do.
     fn enter_without_waiting(&mut self) -> io::Result<usize> {
-        let is_polled = self.ring.params().is_setup_sqpoll();
+        let is_polled = self.is_polled();
         let queue = self.ring.submission();
         let unsubmitted = queue.len() as u32;
         let must_submit = unsubmitted > 0 && (!is_polled || queue.need_wakeup());

@@ -119,7 +119,7 @@ fn a_denied_ring_falls_back_to_epoll_unless_it_was_forced() {
             rig.client();
             let forced = Options {
                 backend: Some(Backend::Uring),
-                busy_poll: false,
+                ..Options::default()
             };
             assert!(Reactor::new(forced, &Waker::new().unwrap()).is_err());
         });

@@ -11,7 +11,8 @@ macro_rules! on_each_backend {
             $(#[test]
             fn $name() {
                 let backend = Some(zabra_reactor::Backend::$backend);
-                super::$name(zabra_reactor::Options { backend, busy_poll: $busy_poll });
+                let poller_cpu = $busy_poll.then(rustix::thread::sched_getcpu);
+                super::$name(zabra_reactor::Options { backend, busy_poll: $busy_poll, poller_cpu });
             })*
         }
     };

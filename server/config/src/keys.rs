@@ -63,7 +63,7 @@ pub(crate) const KEYS: &[(Treatment, &str)] = &[
          admin.snapshot.enabled admin.rateLimiterIntervalInMS \
          metricsProvider.className metricsProvider.httpHost metricsProvider.httpPort \
          zabra.layout zabra.profile zabra.io zabra.pin.election zabra.pin.learners \
-         zabra.pin.broadcast zabra.pin.log zabra.pin.shards zabra.silenceMs \
+         zabra.pin.broadcast zabra.pin.log zabra.pin.shards zabra.pin.pollers zabra.silenceMs \
          zabra.snapshotLogBytes zabra.maxZxidCounter zabra.logRetainBytes zabra.segmentBytes \
          zabra.memoryLimitBytes zabra.logFormat zabra.logLevel \
          snapshot.trust.empty zabra.ignoreImportDigest",

@@ -305,6 +305,7 @@ fn tuning(reader: &mut Reader, ensemble: &Ensemble) -> Tuning {
             broadcast: reader.get("zabra.pin.broadcast", one_cpu),
             log: reader.get("zabra.pin.log", one_cpu),
             shards: reader.parsed("zabra.pin.shards"),
+            pollers: reader.parsed("zabra.pin.pollers"),
         },
         profile: reader.parsed("zabra.profile").unwrap_or_default(),
         io: reader.parsed("zabra.io").unwrap_or_default(),

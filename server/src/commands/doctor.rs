@@ -115,8 +115,8 @@ impl Examination {
             "Several members share this host, and will fail together. Give each its own.",
         );
         self.advise(
-            config.tuning.profile == Profile::BusyPoll && host.cpus.len() < 2 * layout.threads.len() * servers,
-            "busy-poll keeps two CPUs busy per thread, and there are fewer. Use the default profile.",
+            config.tuning.profile == Profile::BusyPoll && layout.threads.iter().any(|thread| thread.poller.is_none()),
+            "busy-poll wants two CPUs per thread and one more. With fewer it spins without the kernel's pollers.",
         );
         Ok(())
     }
