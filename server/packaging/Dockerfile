@@ -1,5 +1,5 @@
 # From the top of the repository: docker build -f server/packaging/Dockerfile -t zabra .
-FROM rust:1-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --package zabra --package zabra-bench

@@ -138,11 +138,11 @@ fn append_lines(path: &Path, lines: &str) -> std::io::Result<()> {
         .open(path)?;
     file.lock()?;
     // An editor or a crash may have left the last line open; it must not swallow ours.
-    let mut last = [b'\n'];
+    let mut last = *b"\n";
     if let Some(offset) = file.metadata()?.len().checked_sub(1) {
         file.read_exact_at(&mut last, offset)?;
     }
-    if last != [b'\n'] {
+    if last != *b"\n" {
         file.write_all(b"\n")?;
     }
     file.write_all(lines.as_bytes())

@@ -143,7 +143,7 @@ impl Parser<'_> {
     }
 
     fn expect(&mut self, mark: char, expected: &'static str) -> Parsed<()> {
-        self.take(mark)?.then_some(()).ok_or(expected)
+        self.take(mark)?.ok_or(expected)
     }
 
     fn take(&mut self, mark: char) -> Parsed<bool> {

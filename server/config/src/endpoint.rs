@@ -89,9 +89,7 @@ pub(crate) fn split_host(text: &str) -> Result<(String, Option<&str>), String> {
 /// A name or an IP address, which may be in brackets.
 pub(crate) fn parse_host(text: &str) -> Result<String, String> {
     let text = text.trim();
-    let inside = text
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'));
+    let inside = text.strip_circumfix('[', ']');
     let host = inside.unwrap_or(text);
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-._:%".contains(c);
     let without_zone = host.split('%').next().unwrap_or(host);

@@ -103,7 +103,7 @@ impl Leader {
         let walked = self.tree.walk(|path, node| {
             paths.push(path.to_vec());
             let found = self.tree.node(path).map(|found| found.stat());
-            (found == Some(node.stat())).then_some(()).ok_or(())
+            (found == Some(node.stat())).ok_or(())
         });
         assert!(walked.is_ok(), "{:?} is not found", paths.last());
         paths

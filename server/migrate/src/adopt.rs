@@ -1,7 +1,5 @@
 //! Turning a replayed draft into a tree, and checking it against ZooKeeper's digest.
 
-use std::convert::Infallible;
-
 use zabra_jute::Encode;
 use zabra_tree::{Builder, Generation, Lifetime, Options, Session, SessionId, StoredStat, Tree};
 use zabra_zab::{Malformed, Origin, Zxid};
@@ -33,7 +31,7 @@ impl Draft {
                 };
                 self.insert(node);
             }
-            Ok::<_, Infallible>(())
+            Ok::<_, !>(())
         });
     }
 

@@ -98,7 +98,7 @@ impl Damage {
     }
 
     pub(crate) fn unless(condition: bool, cause: &str) -> Result<(), Damage> {
-        condition.then_some(()).ok_or_else(|| Damage::new(cause))
+        condition.ok_or_else(|| Damage::new(cause))
     }
 
     pub(crate) fn at(self, offset: usize) -> Damage {

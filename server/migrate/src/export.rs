@@ -1,6 +1,5 @@
 //! Writing a tree as ZooKeeper's snapshot.
 
-use std::convert::Infallible;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -99,7 +98,7 @@ fn write_acls(tree: &Tree, out: &mut Vec<u8>) -> HashMap<Vec<u8>, i64> {
             key.encode(&mut table);
             table.extend_from_slice(acl);
         }
-        Ok::<_, Infallible>(())
+        Ok::<_, !>(())
     });
     (keys.len() as i32).encode(out);
     out.append(&mut table);

@@ -74,9 +74,9 @@ pub(crate) fn password(session: i64) -> Password {
     const MULTIPLIER: u64 = 0x5_deec_e66d;
     let mut seed = session as u64 ^ 0xb341_5c00 ^ MULTIPLIER;
     let mut password = Password::default();
-    for word in password.chunks_exact_mut(4) {
+    for word in password.as_chunks_mut().0 {
         seed = seed.wrapping_mul(MULTIPLIER).wrapping_add(11);
-        word.copy_from_slice(&((seed >> 16) as u32).to_le_bytes());
+        *word = ((seed >> 16) as u32).to_le_bytes();
     }
     password
 }

@@ -71,7 +71,7 @@ impl Service {
         };
         self.review_admission(connection);
         self.ledger.statistics.auth_failures += u64::from(!accepted);
-        accepted.then_some(()).ok_or(ErrorCode::AuthFailed)
+        accepted.ok_or(ErrorCode::AuthFailed)
     }
 }
 

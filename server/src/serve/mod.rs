@@ -131,7 +131,7 @@ pub(crate) fn run(config: Config) -> Result<(), Error> {
         );
     }
     // Waiting for a quorum would hang the start of the first server.
-    if let Err(error) = sd_notify::notify(false, &[sd_notify::NotifyState::Ready]) {
+    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
         tracing::warn!("cannot tell systemd that the server has started: {error}");
     }
     zabra_tuning::spawn_background("signals", move || {

@@ -39,7 +39,7 @@ impl Run {
     }
 
     fn printed(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.output).expect("the file is ours")).into_owned()
+        String::from_utf8_lossy_owned(fs::read(&self.output).expect("the file is ours"))
     }
 
     fn finish(mut self) -> Result<(ExitStatus, String)> {

@@ -21,9 +21,9 @@ fn run_tests(prefix: &str, selection: &[&str]) -> Result<Result<(), String>> {
         .arg(env::current_exe()?)
         .args(selection)
         .output()?;
-    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let report = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
     let passed = output.status.success() && !report.contains(" 0 passed");
-    Ok(passed.then_some(()).ok_or(report))
+    Ok(passed.ok_or(report))
 }
 
 /// Does to this thread and its children what Docker's default profile does.

@@ -31,7 +31,7 @@ fn fill(client: &mut Client) -> Result<(usize, Error)> {
 fn fill_disk(member: &mut Member) -> Result<usize> {
     let (acknowledged, error) = fill(&mut connect(member)?)?;
     assert_lost::<()>(Err(error));
-    assert!(matches!(member.wait_for_exit()?.code(), Some(1 | 10)));
+    std::assert_matches!(member.wait_for_exit()?.code(), Some(1 | 10));
     let (log, directory) = (member.log(), member.data_directory());
     let names_the_cause =
         |line: &str| line.contains("No space left") && line.contains(&*directory.to_string_lossy());

@@ -241,7 +241,7 @@ pub(crate) fn peak_memory_bytes(member: &Member) -> Result<u64> {
     ))?;
     let peak = status
         .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        .find_map(|line| line.strip_circumfix("VmHWM:", "kB"));
     Ok(peak
         .context("the kernel reports no peak")?
         .trim()

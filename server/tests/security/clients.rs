@@ -229,10 +229,7 @@ fn a_password_is_an_identity_and_a_wrong_one_ends_the_connection() -> Result<()>
         log_in(&mut guesser, "alice", "guess").unwrap_err().code(),
         Some(ErrorCode::AuthFailed)
     );
-    assert!(matches!(
-        guesser.get_data("/", false),
-        Err(Error::ConnectionLost)
-    ));
+    std::assert_matches!(guesser.get_data("/", false), Err(Error::ConnectionLost));
     Ok(())
 }
 
@@ -307,7 +304,7 @@ fn an_enforced_scheme_gates_every_request() -> Result<()> {
             stranger.call(&request)?.reply().unwrap_err().code(),
             REQUIRED
         );
-        assert!(matches!(stranger.sync(), Err(Error::ConnectionLost)));
+        std::assert_matches!(stranger.sync(), Err(Error::ConnectionLost));
     }
     let mut known = ensemble[1].connect()?;
     known.add_auth("digest", b"alice:secret")?;

@@ -121,7 +121,7 @@ fn an_unknown_version_is_refused() {
         file.write_at(&sealed(&[magic, &[2, 0, 0, 0], &[0; 4]]), 0)
             .unwrap();
         let error = Rig::open(copy, tiny_options()).err().unwrap();
-        assert!(matches!(error, Error::UnknownVersion { .. }));
+        std::assert_matches!(error, Error::UnknownVersion { .. });
         let message = format!("{} has format version 2", path.display());
         assert!(error.to_string().starts_with(&message));
     }

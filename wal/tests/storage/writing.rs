@@ -43,7 +43,7 @@ fn appends_never_wait_for_the_next_segment() {
         }
         assert_eq!(rig.writer.completed(), rig.ticket);
     }
-    assert!(matches!(held[..], [Step::Prepare(_)]));
+    std::assert_matches!(held[..], [Step::Prepare(_)]);
     assert_eq!(Rig::start(&disk).history, rig.history);
 }
 

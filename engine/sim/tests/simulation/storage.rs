@@ -82,7 +82,7 @@ fn scenario_30_a_server_with_a_rotten_record_does_not_vote_on_a_shorter_log() {
     script.start(B);
     assert!(!script.run_until(10 * SECOND, |it| it.leader().is_some()));
     script.launch(&ALL);
-    assert!(matches!(script.syncs(B)[..], [(SyncMode::Snap, _)]));
+    std::assert_matches!(script.syncs(B)[..], [(SyncMode::Snap, _)]);
     assert_eq!(script.report(B).status.applied, zxid(1, 5));
 }
 

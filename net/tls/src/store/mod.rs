@@ -34,7 +34,7 @@ impl StoreFile {
     pub(crate) fn read(store: &Store) -> Result<StoreFile, String> {
         let password = match &store.password_path {
             Some(path) => {
-                let text = String::from_utf8_lossy(&read_file(path)?).into_owned();
+                let text = String::from_utf8_lossy_owned(read_file(path)?);
                 text.trim_start_matches('\u{feff}')
                     .lines()
                     .next()

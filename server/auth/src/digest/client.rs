@@ -62,8 +62,6 @@ impl ClientExchange for DigestClient {
             .require("rspauth")?
             .ct_eq(expected.as_bytes())
             .into();
-        is_right
-            .then_some(())
-            .ok_or_else(|| Failure::new("the server does not know the password"))
+        is_right.ok_or_else(|| Failure::new("the server does not know the password"))
     }
 }

@@ -178,8 +178,6 @@ impl ClientExchange for KerberosClient {
     }
 
     fn finish(&mut self, _token: &[u8]) -> Result<(), Failure> {
-        matches!(self.state, ClientState::Done)
-            .then_some(())
-            .ok_or_else(Failure::out_of_turn)
+        matches!(self.state, ClientState::Done).ok_or_else(Failure::out_of_turn)
     }
 }

@@ -90,7 +90,7 @@ fn a_mutated_message_proves_nothing_new() {
             .server
             .step(&crate::mutate(&exchange.response, &mut random))
         {
-            assert!(matches!(step, Step::Done { name, .. } if name == "alice"));
+            std::assert_matches!(step, Step::Done { name, .. } if name == "alice");
         }
         let mut exchange = halfway(&acceptor, &wrong);
         assert!(

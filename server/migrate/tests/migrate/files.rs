@@ -1,7 +1,6 @@
 //! Importing a directory, and comparing trees.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::fs::{self, DirEntry};
 use std::path::Path;
 
@@ -22,7 +21,7 @@ pub(crate) fn listing(tree: &Tree) -> Listing {
             node.acl().encoded().to_vec(),
         );
         nodes.insert(String::from_utf8(path.to_vec()).unwrap(), listed);
-        Ok::<_, Infallible>(())
+        Ok::<_, !>(())
     });
     nodes
 }

@@ -308,5 +308,5 @@ fn wrong_directories_are_refused() {
     assert!(Source::new(directory.0.path(), None).has_files().unwrap());
     assert!(!Source::new(other.path(), None).has_files().unwrap());
     let again = export(&Tree::new(Options::default()), Zxid(5), directory.0.path());
-    assert!(matches!(again, Err(Error::NotEmpty(_))));
+    std::assert_matches!(again, Err(Error::NotEmpty(_)));
 }

@@ -284,9 +284,7 @@ fn scenario_18_counters_at_their_ends_agree_on_all_replicas_and_after_replay() {
     let (link, _) = script.open(script.followers[0]);
     for version in [-2, 0, 1] {
         let frame = script.call(link, set("/worn", b""));
-        assert!(
-            matches!(frame.reply(OpCode::SetData), Reply::Stat(stat) if stat.version == version)
-        );
+        std::assert_matches!(frame.reply(OpCode::SetData), Reply::Stat(stat) if stat.version == version);
     }
     (0..2).for_each(|_| script.send(link, create("/worn/", PersistentSequential)));
     assert_eq!(

@@ -116,9 +116,7 @@ pub(crate) fn fix_up(
     let mut keep = |entry: Entry<'_>| {
         count += 1;
         entry.encode(out);
-        (out.len() <= *budget)
-            .then_some(())
-            .ok_or(ErrorCode::InvalidAcl)
+        (out.len() <= *budget).ok_or(ErrorCode::InvalidAcl)
     };
     let mut seen = Seen::default();
     for entry in requested.iter().filter(|entry| seen.is_new(*entry)) {
@@ -158,7 +156,7 @@ fn check(entry: &Entry<'_>, options: &Options) -> Result<(), ErrorCode> {
             .ok_or(ErrorCode::InvalidAcl)?
             .accepts(id?),
     };
-    is_valid.then_some(()).ok_or(ErrorCode::InvalidAcl)
+    is_valid.ok_or(ErrorCode::InvalidAcl)
 }
 
 /// A set of entries that allocates only for a long list, and is not quadratic in one.

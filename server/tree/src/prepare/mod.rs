@@ -47,7 +47,7 @@ type Verdict = Result<(), ErrorCode>;
 
 #[inline]
 fn require(condition: bool, otherwise: ErrorCode) -> Verdict {
-    condition.then_some(()).ok_or(otherwise)
+    condition.ok_or(otherwise)
 }
 
 /// Who sent a write.

@@ -18,9 +18,7 @@ pub struct Restore {
 }
 
 pub(super) fn ensure(condition: bool, complaint: &str) -> Result<(), Malformed> {
-    condition
-        .then_some(())
-        .ok_or_else(|| Malformed::new(complaint))
+    condition.ok_or_else(|| Malformed::new(complaint))
 }
 
 impl State {

@@ -27,7 +27,7 @@ impl Heap {
     /// A heap for `bytes`. Its main buffer is the allocator's next size down, so none is wasted.
     pub(super) fn fitting(bytes: usize) -> Heap {
         const SIZE_CLASS_BITS: u32 = 3;
-        let dropped = (usize::BITS - bytes.leading_zeros()).saturating_sub(SIZE_CLASS_BITS);
+        let dropped = bytes.bit_width().saturating_sub(SIZE_CLASS_BITS);
         Heap([Vec::with_capacity(bytes >> dropped << dropped), Vec::new()])
     }
 
