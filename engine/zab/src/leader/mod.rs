@@ -144,8 +144,7 @@ impl<M: StateMachine> Leader<M> {
             }
             (Message::Confirm { boot, id }, Stage::Serving) => {
                 self.leading.hear(Origin { server, boot });
-                let request = Request::new(id, &self.rounds, &self.pipeline);
-                learner.confirm_later(request.owing(self.leading.owed.get(&learner.id)));
+                learner.confirm_later(Request::new(id, &self.rounds, &self.pipeline));
                 Ok(())
             }
             (
@@ -259,10 +258,11 @@ impl<M: StateMachine> Leader<M> {
         if !self.has_quorum(local, |_| true) {
             return Err(Exit::Fault("it has lost its quorum".into()));
         }
-        self.answer_confirmations(local);
+        self.answer_own(local);
 
         let taking_requests = self.handover.is_none() && self.pipeline.has_zxids(&local.settings);
         local.poll_machine(taking_requests.then_some(&mut self.leading));
+        self.answer_learners(local);
         if taking_requests {
             let synchronised = self.synchronised(local);
             self.pipeline

@@ -47,12 +47,6 @@ impl Request {
             decided: pipeline.decided,
         }
     }
-
-    /// The same request, from a learner that must also apply `owed` before it counts.
-    pub(super) fn owing(self, owed: Option<&Zxid>) -> Request {
-        let decided = self.decided.max(owed.copied().unwrap_or_default());
-        Request { decided, ..self }
-    }
 }
 
 impl<M: StateMachine> Leader<M> {
@@ -73,10 +67,13 @@ impl<M: StateMachine> Leader<M> {
         })
     }
 
-    pub(super) fn answer_confirmations(&mut self, local: &mut Local<M>) {
+    /// Call it after the state machine's turn: an entry that was put off may have taken something
+    /// from the asker before it asked.
+    pub(super) fn answer_learners(&mut self, local: &mut Local<M>) {
         let committed = local.commit_point();
         for index in 0..self.learners.len() {
             let (link, asker) = (self.learners[index].link, self.learners[index].id);
+            let owed = self.leading.owed.get(&asker).copied().unwrap_or_default();
             while let Some(&request) = self.learners[index].confirmations.front()
                 && self.is_confirmed(local, asker, &request)
             {
@@ -85,7 +82,7 @@ impl<M: StateMachine> Leader<M> {
                     link,
                     Message::Confirmed {
                         id: request.id,
-                        decided: request.decided,
+                        decided: request.decided.max(owed),
                         committed,
                     },
                 );
@@ -93,7 +90,6 @@ impl<M: StateMachine> Leader<M> {
             let newest = self.learners[index].confirmations.back();
             self.rounds.wanted |= newest.is_some_and(|request| request.round > self.rounds.latest);
         }
-        self.answer_own(local);
     }
 
     /// The leader asks itself, as a learner would.
@@ -108,7 +104,7 @@ impl<M: StateMachine> Leader<M> {
         }
     }
 
-    fn answer_own(&mut self, local: &mut Local<M>) {
+    pub(super) fn answer_own(&mut self, local: &mut Local<M>) {
         while let Some(&request) = self.rounds.own.front()
             && self.is_confirmed(local, local.id(), &request)
         {

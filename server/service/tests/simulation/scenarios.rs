@@ -5,12 +5,13 @@ use zabra_jute::{
     Acl, Create, ErrorCode, EventType, List, Multi, OpCode, Reply, Request, SetWatches, Step, perms,
 };
 use zabra_service::Settings;
-use zabra_sim::Shape;
+use zabra_sim::{Cluster, Delay, Shape};
 use zabra_tree::{Builder, Options, SessionId, StoredStat, Tree, Znode};
 use zabra_zab::{Control, Message};
 
 use crate::script::{MOMENT, PATIENCE, Script, TIMEOUT, create, get, set};
-use crate::world::{World, hello};
+use crate::wire::Credentials;
+use crate::world::{Link, World, hello};
 
 impl Script {
     fn restart_all(&mut self) {
@@ -162,15 +163,45 @@ fn scenario_16_a_resume_that_arrives_last_closes_the_other_connection() {
     script.must(again, create("/alive", Ephemeral));
 }
 
-#[test]
-fn scenario_16_a_server_that_lags_behind_a_late_resume_stops_answering() {
-    let mut shape = Shape::new(3, 0);
+/// A session on the second follower, which is sent no further entries.
+fn session_on_a_lagging_server(mut shape: Shape) -> (Script, Link, Credentials) {
     (shape.settings.sync_limit, shape.settings.window_bytes) = (TIMEOUT * 3, 1);
     let mut script = Script::with(Settings::default(), shape);
-    let [late, lagging] = script.followers;
+    let lagging = script.followers[1];
     let (link, session) = script.open(lagging);
     script.cluster.set_disk_stalled(lagging, true);
     script.must(link, create("/fills-the-window", Persistent));
+    (script, link, session)
+}
+
+#[test]
+fn scenario_16_a_resume_that_the_leader_has_yet_to_apply_ends_the_old_lease() {
+    let mut shape = Shape::new(3, 0);
+    (shape.settings.prompt_entries, shape.settings.silence) = (0, TIMEOUT);
+    let (mut script, link, session) = session_on_a_lagging_server(shape);
+    let (leader, late) = (script.leader, script.followers[0]);
+    script.cluster.run_for(MOMENT);
+    script.world().dial(late, hello(Some(&session), 0, TIMEOUT));
+    let has_put_off = |it: &Cluster<World>| it.node(leader).unwrap().waits_for_sending();
+    assert!(script.cluster.run_until(PATIENCE, has_put_off));
+    script.cluster.set_paused(leader, true);
+    script.cluster.run_for(TIMEOUT / 5);
+    // It wakes slowly, so that the heartbeats sent meanwhile reach it before its next turn.
+    let usual = std::mem::replace(
+        &mut script.cluster.shape.stage,
+        Delay::micros(300_000, 300_000),
+    );
+    script.cluster.set_paused(leader, false);
+    script.cluster.shape.stage = usual;
+    script.cluster.run_for(TIMEOUT / 10);
+    script.send(link, Request::Ping);
+    assert!(script.closes(link));
+}
+
+#[test]
+fn scenario_16_a_server_that_lags_behind_a_late_resume_stops_answering() {
+    let (mut script, link, session) = session_on_a_lagging_server(Shape::new(3, 0));
+    let late = script.followers[0];
     let abandoned = script.resume(late, &session).unwrap();
     script.world().wire(abandoned).hung_up = true;
     // The history fails the test if any of these is answered too close to the expiry.
