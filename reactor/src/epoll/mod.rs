@@ -39,7 +39,6 @@ struct Watched {
 pub(crate) struct Epoll {
     poll: Poll,
     events: Events,
-    waker: Waker,
     watched: Vec<Option<Watched>>,
     /// Sockets to read in this turn, once each so that none starves the rest, and in the next.
     reads: VecDeque<Socket>,
@@ -47,7 +46,7 @@ pub(crate) struct Epoll {
     accepts_left: usize,
     completed: VecDeque<Completion>,
     read_buffer: Vec<u8>,
-    disk: Option<Disk>,
+    disk: Disk,
     system_calls: u64,
 }
 
@@ -62,14 +61,13 @@ impl Epoll {
         Ok(Epoll {
             poll,
             events: Events::with_capacity(EVENTS_PER_WAIT),
-            waker: waker.clone(),
             watched: Vec::new(),
             reads: VecDeque::new(),
             next_reads: VecDeque::new(),
             accepts_left: 0,
             completed: VecDeque::new(),
             read_buffer: Vec::new(),
-            disk: None,
+            disk: Disk::spawn(waker.clone())?,
             system_calls: 0,
         })
     }
@@ -221,25 +219,12 @@ impl Driver for Epoll {
 
     fn write_file(&mut self, owner: Owner, write: FileWrite) {
         self.system_calls += 1;
-        match self
-            .disk
-            .take()
-            .map_or_else(|| Disk::spawn(self.waker.clone()), Ok)
-        {
-            Ok(disk) => self.disk.insert(disk).submit(owner, write),
-            Err(error) => self
-                .completed
-                .push_back(Completion::File(owner, write.finish(Err(error)))),
-        }
+        self.disk.submit(owner, write);
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let is_idle = self.completed.is_empty()
-            && self.next_reads.is_empty()
-            && self
-                .disk
-                .as_ref()
-                .is_none_or(|disk| disk.results.is_empty());
+        let is_idle =
+            self.completed.is_empty() && self.next_reads.is_empty() && self.disk.results.is_empty();
         let mut events = mem::replace(&mut self.events, Events::with_capacity(0));
         self.system_calls += 1;
         let result = self.poll.poll(
@@ -274,7 +259,7 @@ impl Driver for Epoll {
                 return Some(Completion::Socket(socket, outcome));
             }
         }
-        let (owner, written) = self.disk.as_ref()?.results.try_recv().ok()?;
+        let (owner, written) = self.disk.results.try_recv().ok()?;
         Some(Completion::File(owner, written))
     }
 
