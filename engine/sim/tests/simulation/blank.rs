@@ -1,6 +1,6 @@
 //! First boots and lost disks.
 
-use zabra_sim::Shape;
+use zabra_sim::{Delay, Shape};
 use zabra_zab::{Control, Message, SyncMode, Zxid};
 
 use crate::script::*;
@@ -107,4 +107,24 @@ fn the_best_import_of_the_first_quorum_becomes_the_base() {
     assert_eq!(script.syncs(C), [(SyncMode::Snap, zxid(4, 6))]);
     script.commit(C, 1);
     assert_eq!(script.committed(), zxid(5, 1));
+}
+
+#[test]
+fn two_blank_servers_join_the_one_with_data_at_its_first_attempt() {
+    for seed in 0..100 {
+        let mut shape = Shape::new(3, 0);
+        // Each blank server may hear that the other follows before it hears of the leader.
+        shape.network = Delay::micros(15_000, 60_000);
+        for voter in &mut shape.settings.membership.members {
+            // Each group is needed, and so is each server.
+            voter.group = Some(u64::from(voter.id == A));
+        }
+        let mut script = Script::serving(shape, seed);
+        script.commit(A, 1);
+        script.blackout();
+        script.wipe(B);
+        script.wipe(C);
+        script.launch(&ALL);
+        assert_eq!(script.report(A).counters.elections, 1, "seed {seed}");
+    }
 }

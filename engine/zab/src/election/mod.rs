@@ -12,7 +12,7 @@ use std::time::Duration;
 pub(crate) use self::notification::{Ballot, Participation, Profile};
 pub use self::notification::{Elected, Notification, Stance};
 use self::peers::Peers;
-use self::tally::Tally;
+use self::tally::{Candidacy, Tally};
 use crate::{LinkCommand, LinkEvent, Now, ServerId, Settings, Standing, Vouch};
 
 /// How many ticks pass between repeats of a warning.
@@ -38,7 +38,7 @@ pub struct Election {
     decided: Option<u64>,
     /// This blank server's latest vote, and what it vouched for with it. Servers that have acted
     /// on the result no longer report as lookers, so this cannot be worked out again.
-    vouched_vote: Option<(ServerId, Vouch)>,
+    vouched_vote: Option<(Candidacy, Vouch)>,
     /// When this server's lead stops waiting for voters that have not answered.
     wait_until: Option<Duration>,
     next_tick: Duration,
@@ -171,14 +171,17 @@ impl Election {
             .known_voters()
             .find(|voter| Some(voter.id) == chosen)
             .map(|voter| self.settings.membership.dialable(voter));
-        // A lapsed vouch is kept only for the moment in which the chosen candidate starts to lead.
-        let lapsed = self.vouched_vote.filter(|(id, _)| Some(*id) == leader);
-        self.vouched_vote = ballot.vote.zip(vouch).or(lapsed);
+        // A lapsed vouch holds while the attempt that it voted for lasts. This server may be slow
+        // to join that: it may shun the candidate still, or hear first that others follow it.
+        let lapsed = (self.vouched_vote).filter(|(it, _)| tally.candidacy(it.id) == Some(*it));
+        let candidacy = ballot.vote.and_then(|id| tally.candidacy(id));
+        self.vouched_vote = candidacy.zip(vouch).or(lapsed);
         self.wait_until = wait_until;
 
         if let Some(leader) = chosen {
             let attempt = stance.profile.attempt;
             (self.decided, self.wait_until) = (Some(attempt), None);
+            let lapsed = lapsed.filter(|(candidacy, _)| candidacy.id == leader.id);
             self.outputs.elected.push(Elected {
                 attempt,
                 leader,

@@ -9,6 +9,14 @@ use super::notification::{Ballot, Notification, Participation, Profile, Stance};
 use super::peers::Peers;
 use crate::{Member, Role, ServerId, Settings, Standing, Vouch, Zxid};
 
+/// One attempt of a peer to lead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Candidacy {
+    pub(super) id: ServerId,
+    boot: u64,
+    attempt: u64,
+}
+
 pub(super) struct Tally<'a> {
     id: ServerId,
     settings: &'a Settings,
@@ -77,6 +85,16 @@ impl<'a> Tally<'a> {
     fn heard(&self) -> impl Iterator<Item = (ServerId, &'a Notification)> {
         self.compatriots()
             .filter(|(id, _)| self.is_known_voter(*id))
+    }
+
+    /// The attempt that one of them is at.
+    pub(super) fn candidacy(&self, id: ServerId) -> Option<Candidacy> {
+        let (_, latest) = self.heard().find(|(other, _)| *other == id)?;
+        Some(Candidacy {
+            id,
+            boot: latest.boot,
+            attempt: latest.profile.attempt,
+        })
     }
 
     /// Those of them that are voting, and hear this server.
