@@ -14,7 +14,7 @@ use crate::scratch;
 
 const EPHEMERAL_PARENT: &str = "/ephemerals";
 
-/// Tables are resized, segments switched and snapshots written on the way.
+/// Tables are resized and segments switched on the way.
 pub(super) fn growth(ensemble: &mut Ensemble, znodes: u32) -> Result<Metrics> {
     during(ensemble, None, |ensemble| {
         with_client(ensemble, |client| grow(client, znodes, LARGE_TREE_BATCH))
