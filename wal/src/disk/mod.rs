@@ -2,6 +2,7 @@
 
 mod buffer;
 mod fake;
+mod huge;
 mod real;
 
 use std::any::Any;
@@ -67,6 +68,9 @@ pub trait File: Debug + Send + Sync {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     /// Reserves space, which reads as zeros, until the file is `size` long.
     fn allocate(&self, size: u64) -> io::Result<()>;
+    /// Where its first space that was only reserved starts, or its length. A flush that ends past
+    /// this must also store the file system's own records.
+    fn written_bytes(&self) -> io::Result<u64>;
     /// Makes the contents and the length durable.
     fn sync(&self) -> io::Result<()>;
     /// Forgets cached pages that are not waiting to be written, so that reads show the device.

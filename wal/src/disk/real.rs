@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use rustix::fs::{Advice, FallocateFlags, OFlags};
+use rustix::fs::{Advice, FallocateFlags, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::{At, BLOCK, Disk, File, Mode, SECTOR};
@@ -141,6 +141,12 @@ impl File for RealFile {
             other => other.map_err(io::Error::from),
         }
         .at(&self.path)
+    }
+
+    fn written_bytes(&self) -> io::Result<u64> {
+        rustix::fs::seek(&self.file, SeekFrom::Hole(0))
+            .map_err(io::Error::from)
+            .at(&self.path)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 mod install;
 pub(crate) mod segment;
+mod spare;
 mod step;
 
 use std::collections::VecDeque;
@@ -16,16 +17,12 @@ use crate::format::envelope::{self, HEADER_BYTES, Marks};
 use crate::format::epochs;
 use crate::format::snapshot::SnapshotWriter;
 use crate::store::Shared;
-use segment::{FIRST_SEGMENT_BYTES, Fill, OpenSegment};
+use segment::OpenSegment;
 use step::Done;
 pub use step::{Job, Outcome, Step, Write};
 
 /// A write takes no further batch once it is this large.
 const WRITE_BYTES_MAX: usize = 4 << 20;
-/// From this mean size of a write, filling a new file with zeros costs more than it saves.
-const LARGE_WRITE_BYTES: u64 = 32 << 10;
-/// Each segment is this many times larger than the last, up to the configured size.
-const GROWTH: u64 = 4;
 
 const UNDAMAGED: &str = "a damaged log takes no write until a snapshot is installed";
 
@@ -64,6 +61,8 @@ pub struct LogWriter {
     queue: VecDeque<(Ticket, LogOp)>,
     in_flight: Option<InFlight>,
     preparing: bool,
+    /// How many writes there have been since the last large one.
+    small_writes: u64,
     failed: bool,
     /// The last ticket that has left the queue.
     taken: Ticket,
@@ -87,6 +86,7 @@ impl LogWriter {
             queue: VecDeque::new(),
             in_flight: None,
             preparing: false,
+            small_writes: 0,
             failed: false,
             taken: Ticket::default(),
             completed: Ticket::default(),
@@ -205,7 +205,9 @@ impl LogWriter {
         // Without a spare the file grows instead, which is slower but never waits.
         let active = self.log.active.as_ref().expect(UNDAMAGED);
         let fits = active.offset() + bytes as u64 + active.alignment <= active.size;
-        if !fits && !active.is_empty() && self.log.spare.is_some() {
+        let is_better =
+            |spare: &OpenSegment| !fits || (self.is_slowed(active) && spare.is_filled());
+        if !active.is_empty() && self.log.spare.as_ref().is_some_and(is_better) {
             return self.write_envelope(self.log.last, true);
         }
         let previous = self.log.last;
@@ -259,10 +261,12 @@ impl LogWriter {
         );
         active.cursor.offset = offset + buffer.len() as u64;
         active.writes += 1;
+        let file = active.file.clone();
+        self.note_write(buffer.len() as u64);
         self.records.clear();
         self.in_flight = Some(InFlight::Envelope(marks));
         Step::Write(Write {
-            file: active.file.clone(),
+            file,
             offset,
             buffer,
         })
@@ -285,31 +289,6 @@ impl LogWriter {
         } else {
             segment.bookmark(self.log.last, cursor);
         }
-    }
-
-    fn prepare_spare(&mut self) -> Option<Step> {
-        let active = self.log.active.as_ref()?;
-        if self.preparing || self.log.spare.is_some() {
-            return None;
-        }
-        let size = match self.queue.front() {
-            Some((_, LogOp::FinishInstall)) => return None,
-            _ if active.offset() >= active.size / GROWTH && !active.is_empty() => {
-                active.size.saturating_mul(GROWTH)
-            }
-            Some((_, LogOp::TruncateAfter(_))) if self.in_flight.is_none() => FIRST_SEGMENT_BYTES,
-            _ => return None,
-        };
-        let fill = match active.offset() / active.writes.max(1) {
-            LARGE_WRITE_BYTES.. => Fill::Reserve,
-            _ => Fill::Zeros,
-        };
-        let (store, generation) = (self.store.clone(), active.header.generation + 1);
-        self.preparing = true;
-        Some(Step::Prepare(Job::new(move || {
-            let segment = store.create_segment(generation, None, size, fill)?;
-            Ok(Done::Prepared(segment))
-        })))
     }
 
     fn save_epochs(&mut self, record: EpochRecord) -> Step {

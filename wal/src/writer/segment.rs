@@ -22,6 +22,8 @@ pub(crate) struct OpenSegment {
     pub(super) file: Arc<dyn File>,
     pub(super) header: SegmentHeader,
     pub(super) size: u64,
+    /// As [`File::written_bytes`], before this process put any envelope in it.
+    pub(super) written: u64,
     pub(super) alignment: u64,
     pub(super) cursor: Cursor,
     /// How many envelopes this process has put in it.
@@ -36,6 +38,19 @@ impl OpenSegment {
     /// Where the next envelope goes.
     pub(super) fn offset(&self) -> u64 {
         self.cursor.offset.next_multiple_of(self.alignment)
+    }
+
+    /// Whether all its space has been written before, which makes flushes quick.
+    pub(super) fn is_filled(&self) -> bool {
+        self.written >= self.size
+    }
+
+    /// Writes zeros over the space that is only reserved.
+    pub(super) fn fill(&mut self) -> io::Result<()> {
+        assert!(self.is_empty(), "only a spare is filled");
+        write_zeros(&*self.file, self.written.max(self.offset()), self.size)?;
+        self.written = self.size;
+        Ok(())
     }
 }
 
@@ -63,6 +78,7 @@ impl Shared {
         Ok(OpenSegment {
             header,
             size: file.size()?,
+            written: file.written_bytes()?,
             alignment: file.alignment(),
             cursor,
             writes: 0,

@@ -5,4 +5,5 @@ mod damage;
 mod directories;
 mod formats;
 mod rig;
+mod space;
 mod writing;

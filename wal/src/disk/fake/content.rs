@@ -12,11 +12,17 @@ pub(super) struct Content {
     device: Vec<u8>,
     /// The sectors that wait to be flushed, in rising order.
     dirty: Vec<usize>,
+    /// Where the furthest write has ended.
+    written: usize,
 }
 
 impl Content {
     pub(super) fn size(&self) -> u64 {
         self.cache.len() as u64
+    }
+
+    pub(super) fn written_bytes(&self) -> u64 {
+        self.size().min(self.written as u64)
     }
 
     pub(super) fn read(&self, buffer: &mut [u8], offset: usize) -> usize {
@@ -33,6 +39,7 @@ impl Content {
     pub(super) fn write(&mut self, bytes: &[u8], offset: usize) {
         let end = offset + bytes.len();
         self.grow(end);
+        self.written = self.written.max(end);
         self.cache[offset..end].copy_from_slice(bytes);
         self.dirty.extend(offset / SECTOR..end.div_ceil(SECTOR));
         self.dirty.sort_unstable();

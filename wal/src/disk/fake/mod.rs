@@ -423,6 +423,10 @@ impl File for FakeFile {
         Ok(())
     }
 
+    fn written_bytes(&self) -> io::Result<u64> {
+        Ok(self.state()?.contents[self.number].written_bytes())
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.state()?.flush(self.number)
     }
