@@ -94,6 +94,8 @@ pub(crate) struct Connection {
     pub(crate) pending: VecDeque<Pending>,
     pub(crate) queued_bodies: ByteQueue,
     pub(crate) pending_syncs: usize,
+    /// How many of its next reads the tree has been shown.
+    pub(crate) foreseen_reads: usize,
     /// The sum of the pending requests' charges.
     pub(crate) charged: usize,
     /// The largest pending write, which any node may have grown to by the time of a later read.
@@ -136,6 +138,7 @@ impl Connection {
             pending: VecDeque::new(),
             queued_bodies: ByteQueue::default(),
             pending_syncs: 0,
+            foreseen_reads: 0,
             charged: 0,
             largest_write: 0,
             output: Vec::new(),

@@ -248,6 +248,9 @@ impl Service {
             if started.is_err() {
                 break;
             }
+            if connection.pending.is_empty() {
+                connection.foresee_frames(&self.tree, after);
+            }
             rest = after;
             count += 1;
         }
@@ -354,7 +357,7 @@ impl Service {
                 Awaits::Entry => break,
                 Awaits::Confirmation(wanted) if wanted > self.confirmed => break,
                 Awaits::Confirmation(_) => connection.pending_syncs -= 1,
-                Awaits::Turn => {}
+                Awaits::Turn => connection.foresee_queued(&self.tree),
             }
             let pending = connection.pop_pending();
             let mut bodies = std::mem::take(&mut connection.queued_bodies);

@@ -17,6 +17,7 @@ mod intake;
 mod lease;
 mod ledger;
 mod listing;
+mod look_ahead;
 mod namespaces;
 mod owners;
 mod port;

@@ -1,4 +1,4 @@
-//! Reading what the next requests or entries will touch, so that their cache misses overlap. Taken
+//! Reading what the next reads, requests or entries will touch, so that their cache misses overlap. Taken
 //! one by one, each would wait for memory alone.
 
 use std::hint::black_box;
@@ -15,6 +15,9 @@ use crate::store::Slot;
 pub(crate) const STEPS: usize = 32;
 /// A tree with fewer nodes mostly stays in the cache.
 const LARGE_TREE_NODES: u64 = 20_000;
+const CACHE_LINE_BYTES: usize = 64;
+/// Past these, the processor fetches ahead by itself.
+const DATA_LINES: usize = 4;
 
 /// The nodes to fetch, by slot or by their hash in the index.
 #[derive(Default)]
@@ -39,7 +42,7 @@ impl Wanted {
     }
 
     /// Each pass follows one link of the chain, so no load waits for another of its pass.
-    fn fetch(mut self, state: &State) {
+    fn fetch(mut self, state: &State, with_data: bool) {
         for index in 0..self.hash_count {
             if let Some(slot) = state.likely_slot(self.hashes[index]) {
                 self.add_slot(slot.0);
@@ -51,8 +54,16 @@ impl Wanted {
             .clone()
             .map(|node| node.fields().acl ^ node.stamp().version as u32);
         black_box(records.fold(0, u32::wrapping_add));
-        let names = nodes.filter_map(|node| node.name().last().copied());
+        let names = nodes.clone().filter_map(|node| node.name().last().copied());
         black_box(names.fold(0, u8::wrapping_add));
+        for data in nodes.filter(|_| with_data).filter_map(|node| node.data()) {
+            let lines = data
+                .iter()
+                .step_by(CACHE_LINE_BYTES)
+                .take(DATA_LINES)
+                .chain(data.last());
+            black_box(lines.copied().fold(0, u8::wrapping_add));
+        }
     }
 }
 
@@ -80,8 +91,17 @@ pub(crate) fn warm(state: &State, mut cursor: Cursor<'_>) -> Option<()> {
             _ => {}
         }
     }
-    wanted.fetch(state);
+    wanted.fetch(state, false);
     Some(())
+}
+
+/// Fetches the places in the index where these nodes will go.
+pub(crate) fn warm_places<'a>(state: &State, nodes: impl Iterator<Item = (Slot, &'a [u8])>) {
+    let mut wanted = Wanted::default();
+    for (parent, name) in nodes.take(STEPS) {
+        wanted.add_hash(state.hash(parent, name));
+    }
+    wanted.fetch(state, false);
 }
 
 /// The path of a setData or delete, which comes first in its body.
@@ -100,15 +120,30 @@ fn existing_path(request: &[u8]) -> Buffer<'_> {
 impl Tree {
     /// Fetches the nodes that these requests will look up when they are prepared.
     pub fn foresee<'a>(&self, requests: impl Iterator<Item = &'a [u8]>) {
-        let state = &self.state;
-        if state.totals.nodes < LARGE_TREE_NODES {
-            return;
+        if self.state.totals.nodes >= LARGE_TREE_NODES {
+            self.look_up(requests.map_while(existing_path), false);
         }
-        let mut wanted = Wanted::default();
-        let paths = requests.take(STEPS).map_while(existing_path);
-        for (parent, name) in paths.filter_map(|path| state.locate(path)) {
-            wanted.add_hash(state.hash(parent, name));
+    }
+
+    /// Fetches the nodes that reads of the first of these paths will need. Returns how many reads
+    /// may pass before it is called again.
+    #[inline]
+    pub fn foresee_reads<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> usize {
+        if self.state.totals.nodes < LARGE_TREE_NODES {
+            return STEPS;
         }
-        wanted.fetch(state);
+        self.look_up(paths, true)
+    }
+
+    fn look_up<'a>(&self, paths: impl Iterator<Item = &'a [u8]>, with_data: bool) -> usize {
+        let (state, mut wanted, mut count) = (&self.state, Wanted::default(), 0);
+        for path in paths.take(STEPS) {
+            count += 1;
+            if let Some((parent, name)) = state.locate(path) {
+                wanted.add_hash(state.hash(parent, name));
+            }
+        }
+        wanted.fetch(state, with_data);
+        count
     }
 }

@@ -7,7 +7,7 @@ use zabra_zab::Zxid;
 
 use super::ring::Ring;
 use crate::SessionId;
-use crate::store::{Slot, spread};
+use crate::store::{Slot, scatter};
 
 /// Where a node is: its parent and name, and the state's hash of the two.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ impl Births {
             return None;
         }
         self.latest
-            .iter_hash(spread(key.hash))
+            .iter_hash(scatter(key.hash))
             .find_map(|&(_, number)| {
                 let birth = self.births.get(number)?;
                 let start = birth.name_start - self.names_dropped;
@@ -86,14 +86,14 @@ impl Births {
     #[inline]
     fn list(&mut self, hash: u32, number: u32) {
         self.latest
-            .insert_unique(spread(hash), (hash, number), |&(hash, _)| spread(hash));
+            .insert_unique(scatter(hash), (hash, number), |&(hash, _)| scatter(hash));
     }
 
     #[inline]
     fn unlist(&mut self, hash: u32, number: u32) {
         if let Ok(entry) = self
             .latest
-            .find_entry(spread(hash), |&listed| listed == (hash, number))
+            .find_entry(scatter(hash), |&listed| listed == (hash, number))
         {
             entry.remove();
         }

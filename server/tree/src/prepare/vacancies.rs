@@ -1,16 +1,19 @@
 //! The slots that a leader may give to new nodes.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use crate::store::{Arena, PAGE_SLOTS, Slot};
 
 /// Only a leader keeps this. Entries name the slot, so learners need not agree on the choice.
+///
+/// The lowest slot goes first. A tree that has shrunk thus gathers in few pages, which stay in the
+/// cache, and the others empty and are freed.
 pub(super) struct Vacancies {
-    /// For each page, a bit for each slot that was vacant at the start and has not been taken.
+    /// For each page, a bit for each slot that may be taken.
     pages: Vec<u128>,
-    /// No page before this one has a bit left.
-    page: usize,
-    /// The first slot past those pages that has not been taken.
-    fresh: u32,
-    returned: Vec<Slot>,
+    /// The pages that have such a bit.
+    open_pages: BinaryHeap<Reverse<usize>>,
 }
 
 impl Vacancies {
@@ -20,35 +23,53 @@ impl Vacancies {
         for (page, at) in claimed.map(Slot::locate) {
             pages[page] &= !(1 << at);
         }
-        let fresh = u32::try_from(pages.len() * PAGE_SLOTS).unwrap_or(u32::MAX);
+        let open_pages = (0..pages.len()).filter(|&page| pages[page] != 0);
         Vacancies {
+            open_pages: open_pages.map(Reverse).collect(),
             pages,
-            page: 0,
-            fresh,
-            returned: Vec::new(),
         }
     }
 
     #[inline]
     pub(super) fn take(&mut self) -> Option<Slot> {
-        if let Some(slot) = self.returned.pop() {
-            return Some(slot);
+        let page = self.open_pages.peek().map_or(self.pages.len(), |it| it.0);
+        let first = u32::try_from(page * PAGE_SLOTS).ok()?;
+        if page == self.pages.len() {
+            self.pages.push(u128::MAX);
+            self.open_pages.push(Reverse(page));
         }
-        while let Some(vacant) = self.pages.get_mut(self.page) {
-            if *vacant != 0 {
-                let at = vacant.trailing_zeros();
-                *vacant &= *vacant - 1;
-                return Some(Slot((self.page * PAGE_SLOTS) as u32 + at));
-            }
-            self.page += 1;
+        let vacant = &mut self.pages[page];
+        let slot = Slot(first + vacant.trailing_zeros());
+        *vacant &= *vacant - 1;
+        if *vacant == 0 {
+            self.open_pages.pop();
         }
-        let slot = Slot(self.fresh);
-        self.fresh = self.fresh.checked_add(1)?;
         Some(slot)
     }
 
     #[inline]
     pub(super) fn give_back(&mut self, slot: Slot) {
-        self.returned.push(slot);
+        let (page, at) = slot.locate();
+        if self.pages[page] == 0 {
+            self.open_pages.push(Reverse(page));
+        }
+        self.pages[page] |= 1 << at;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_slot_goes_first() {
+        let mut vacancies = Vacancies::new(&Arena::default(), std::iter::empty());
+        (0..1000).for_each(|slot| assert_eq!(vacancies.take(), Some(Slot(slot))));
+        for slot in [700, 5, 999, 6, 300] {
+            vacancies.give_back(Slot(slot));
+        }
+        for slot in [5, 6, 300, 700, 999, 1000] {
+            assert_eq!(vacancies.take(), Some(Slot(slot)));
+        }
     }
 }

@@ -2,10 +2,11 @@
 
 use zabra_zab::Malformed;
 
-use super::{ArchivedChunk, ArchivedSummary};
+use super::{ArchivedChunk, ArchivedStoredNode, ArchivedSummary};
+use crate::archive::Payload;
 use crate::state::{BUILT_IN, NewNode, State};
 use crate::store::{PAGE_SLOTS, Slot};
-use crate::{Lifetime, Tree, acl, archive, path};
+use crate::{Lifetime, Tree, acl, archive, look_ahead, path};
 
 /// A state being rebuilt beside the live one. Dropping it abandons the attempt.
 pub struct Restore {
@@ -72,6 +73,18 @@ impl State {
     }
 }
 
+/// The parent and name of each node, as far as the payload goes.
+fn places<'a>(
+    nodes: &[ArchivedStoredNode],
+    mut payload: Payload<'a>,
+) -> impl Iterator<Item = (Slot, &'a [u8])> {
+    nodes.iter().map_while(move |node| {
+        let name = payload.bytes(node.name_length).ok()?;
+        payload.data(node.data_length).ok()?;
+        Some((Slot(node.parent.to_native()), name))
+    })
+}
+
 impl Restore {
     /// Adds the next chunk of a [`Snapshot`](crate::Snapshot).
     pub fn add_chunk(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
@@ -88,7 +101,10 @@ impl Restore {
         for encoded in chunk.acls.iter() {
             self.acls.push(state.acquire_checked_acl(encoded)?);
         }
-        for node in chunk.nodes.iter() {
+        for (number, node) in chunk.nodes.iter().enumerate() {
+            if number.is_multiple_of(look_ahead::STEPS) {
+                look_ahead::warm_places(state, places(&chunk.nodes[number..], payload));
+            }
             let slot = Slot(node.slot.to_native());
             ensure(
                 slot.locate().0 < state.arena.page_count(),

@@ -5,7 +5,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::{NodeRef, Revision, Slot, Stamp};
+use crate::store::{Extra, Fields, NodeRef, Revision, Slot, Stamp};
 use crate::{Acl, Lifetime, Session};
 
 #[inline]
@@ -23,22 +23,21 @@ fn pair(high: u32, low: u32) -> u64 {
 
 /// What never changes in a node.
 #[inline]
-pub(super) fn identity(node: NodeRef<'_>) -> u64 {
-    let fields = node.fields();
-    let (kind, detail) = match node.extra().lifetime {
+fn identity(slot: Slot, fields: &Fields, lifetime: Lifetime, name: &[u8]) -> u64 {
+    let (kind, detail) = match lifetime {
         Lifetime::Persistent => (0, 0),
         Lifetime::Ephemeral(owner) => (1, owner.0),
         Lifetime::Container => (2, 0),
         Lifetime::Ttl(ttl_ms) => (3, ttl_ms),
     };
-    let place = pair(node.slot.0, fields.parent.0);
+    let place = pair(slot.0, fields.parent.0);
     mix([
         place,
         fields.czxid as u64,
         fields.ctime as u64,
         kind,
         detail as u64,
-        xxh3_64(node.name()),
+        xxh3_64(name),
     ])
 }
 
@@ -85,31 +84,32 @@ pub(super) fn data(slot: Slot, revision: Revision) -> u64 {
 
 /// What setACL changes.
 #[inline]
-pub(super) fn access(node: NodeRef<'_>, acl: &Acl) -> u64 {
-    mix([
-        pair(node.slot.0, node.extra().aversion as u32),
-        acl.digest,
-        0,
-    ])
+pub(super) fn access(slot: Slot, extra: &Extra, acl: &Acl) -> u64 {
+    mix([pair(slot.0, extra.aversion as u32), acl.digest, 0])
 }
 
 /// What creating or deleting a child changes.
 #[inline]
-pub(super) fn parenthood(node: NodeRef<'_>) -> u64 {
-    let extra = node.extra();
+pub(super) fn parenthood(slot: Slot, extra: &Extra) -> u64 {
     mix([
-        pair(node.slot.0, extra.creations as u32),
+        pair(slot.0, extra.creations as u32),
         extra.pzxid_offset as u64,
     ])
 }
 
+/// All four terms of a node.
 #[inline]
-pub(super) fn node(node: NodeRef<'_>, acl: &Acl) -> u64 {
+pub(super) fn node(
+    slot: Slot,
+    (fields, revision, extra): (&Fields, Revision, &Extra),
+    name: &[u8],
+    acl: &Acl,
+) -> u64 {
     let terms = [
-        identity(node),
-        data(node.slot, revision_of(node)),
-        access(node, acl),
-        parenthood(node),
+        identity(slot, fields, extra.lifetime, name),
+        data(slot, revision),
+        access(slot, extra, acl),
+        parenthood(slot, extra),
     ];
     terms.into_iter().fold(0, u64::wrapping_add)
 }

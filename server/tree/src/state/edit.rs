@@ -7,13 +7,13 @@ use crate::Lifetime;
 use crate::model::next_version;
 use crate::store::{Extra, Fields, NodeRef, Nodes, Slot, Stamp};
 
+const UNKNOWN_NODE: &str = "an entry names a node that this server does not have";
+
 impl State {
     /// The node that an entry names.
     #[inline]
     pub(crate) fn named(&self, slot: Slot) -> NodeRef<'_> {
-        self.arena
-            .get(slot)
-            .expect("an entry names a node that this server does not have")
+        self.arena.get(slot).expect(UNKNOWN_NODE)
     }
 
     /// Stores a node as its parent's last child. The parent's Stat is left alone.
@@ -22,9 +22,13 @@ impl State {
         let NewNode {
             slot, parent, stat, ..
         } = *new;
-        let (previous, next) = match slot {
-            Slot::ROOT => (slot, slot),
-            _ => self.link(slot, parent),
+        let ((previous, next), path_length) = match slot {
+            Slot::ROOT => ((slot, slot), 0),
+            _ => {
+                self.index.insert(self.hash(parent, new.name), slot.0);
+                let (neighbours, parent_path_length) = self.link(slot, parent);
+                (neighbours, parent_path_length + 1 + new.name.len())
+            }
         };
         let fields = Fields {
             czxid: stat.czxid,
@@ -40,9 +44,9 @@ impl State {
             mtime: stat.mtime,
             version: stat.version,
         };
+        let revision = digest::new_revision(stamp, new.data);
         if stamp != fields.first_stamp() {
-            self.arena
-                .revise(slot, digest::new_revision(stamp, new.data));
+            self.arena.revise(slot, revision);
         }
         self.note_data_length(new.data);
         let extra = Extra {
@@ -57,23 +61,27 @@ impl State {
             self.track(slot, stat.lifetime);
             self.note_counter(slot, stat.creations);
         }
-        if slot != Slot::ROOT {
-            self.index.insert(self.hash(parent, new.name), slot.0);
-        }
-        self.account(slot, u64::wrapping_add);
+        let acl = self.acls.get(new.acl);
+        self.node_digest += digest::node(slot, (&fields, revision, &extra), new.name, acl);
+        self.totals
+            .count(path_length, new.name, new.data, u64::wrapping_add);
     }
 
     /// Removes a childless node. The parent's Stat is left alone.
     #[inline]
     pub(crate) fn remove(&mut self, slot: Slot) {
-        let node = self.named(slot);
+        let node = self.arena.get(slot).expect(UNKNOWN_NODE);
         let (fields, extra) = (*node.fields(), *node.extra());
         let hash = self.hash(fields.parent, node.name());
         assert!(
             extra.children == 0,
             "an entry deletes a node that has children"
         );
-        self.account(slot, u64::wrapping_sub);
+        let records = (&fields, digest::revision_of(node), &extra);
+        self.node_digest -= digest::node(slot, records, node.name(), self.acls.get(fields.acl));
+        let path_length = self.path_length(node);
+        self.totals
+            .count(path_length, node.name(), node.data(), u64::wrapping_sub);
         match extra.lifetime {
             Lifetime::Persistent => false,
             Lifetime::Ephemeral(owner) => self.ephemerals.remove(&(owner, slot)),
@@ -95,20 +103,24 @@ impl State {
         self.arena.remove(slot);
     }
 
-    /// Points the parent and the siblings at `slot`, and returns its neighbours.
+    /// Points the parent and the siblings at `slot`. Returns its neighbours, and the length of the
+    /// parent's path.
     #[inline]
-    fn link(&mut self, slot: Slot, parent: Slot) -> (Slot, Slot) {
-        let path_length = self.path_length(self.named(parent)) as u32;
+    fn link(&mut self, slot: Slot, parent: Slot) -> ((Slot, Slot), usize) {
+        let node = self.named(parent);
+        if node.extra().children == 0 {
+            let path_length = self.path_length(node);
+            let extra = self.arena.extra_mut(parent);
+            (extra.children, extra.first_child) = (1, slot);
+            extra.path_length = path_length as u32;
+            return ((slot, slot), path_length);
+        }
         let extra = self.arena.extra_mut(parent);
         extra.children += 1;
-        if extra.children == 1 {
-            (extra.first_child, extra.path_length) = (slot, path_length);
-            return (slot, slot);
-        }
-        let first = extra.first_child;
+        let (first, path_length) = (extra.first_child, extra.path_length as usize);
         let last = std::mem::replace(&mut self.arena.fields_mut(first).previous, slot);
         self.arena.fields_mut(last).next = slot;
-        (last, first)
+        ((last, first), path_length)
     }
 
     fn track(&mut self, slot: Slot, lifetime: Lifetime) {
@@ -132,30 +144,16 @@ impl State {
         }
     }
 
-    /// Adds a node to the totals and the digest, or subtracts it.
-    #[inline]
-    fn account(&mut self, slot: Slot, combine: impl Fn(u64, u64) -> u64) {
-        let node = self.arena.node(slot);
-        let path_length = self.path_length(node);
-        self.node_digest.0 = combine(self.node_digest.0, digest::node(node, self.acl(node)));
-        let totals = &mut self.totals;
-        totals.nodes = combine(totals.nodes, 1);
-        totals.name_bytes = combine(totals.name_bytes, node.name().len() as u64);
-        totals.path_bytes = combine(totals.path_bytes, path_length as u64);
-        totals.data_bytes = combine(totals.data_bytes, node.data_length() as u64);
-    }
-
     /// Records in a parent's Stat that `zxid` created or deleted a child.
     #[inline]
     pub(crate) fn children_changed(&mut self, slot: Slot, zxid: i64, created: bool) {
-        let node = self.arena.node(slot);
-        let czxid = node.fields().czxid;
-        self.node_digest -= digest::parenthood(node);
+        let czxid = self.arena.node(slot).fields().czxid;
         let extra = self.arena.extra_mut(slot);
+        self.node_digest -= digest::parenthood(slot, extra);
         extra.pzxid_offset = zxid.wrapping_sub(czxid);
         extra.creations = extra.creations.saturating_add(created.into());
+        self.node_digest += digest::parenthood(slot, extra);
         let creations = extra.creations;
-        self.node_digest += digest::parenthood(self.arena.node(slot));
         if creations <= NOTABLE_CREATIONS {
             self.note_counter(slot, creations);
         }
@@ -181,7 +179,10 @@ impl State {
     }
 
     pub(crate) fn set_acl(&mut self, slot: Slot, encoded: &[u8]) {
-        let term = |state: &State| digest::access(state.named(slot), state.acl(state.named(slot)));
+        let term = |state: &State| {
+            let node = state.named(slot);
+            digest::access(slot, node.extra(), state.acl(node))
+        };
         let old_term = term(self);
         let key = self.acls.acquire(encoded);
         let old_key = std::mem::replace(&mut self.arena.fields_mut(slot).acl, key);

@@ -56,6 +56,23 @@ pub(crate) struct Totals {
     pub(crate) data_bytes: u64,
 }
 
+impl Totals {
+    /// Adds a node, or subtracts it.
+    #[inline]
+    fn count(
+        &mut self,
+        path_length: usize,
+        name: &[u8],
+        data: Buffer<'_>,
+        combine: impl Fn(u64, u64) -> u64,
+    ) {
+        self.nodes = combine(self.nodes, 1);
+        self.name_bytes = combine(self.name_bytes, name.len() as u64);
+        self.path_bytes = combine(self.path_bytes, path_length as u64);
+        self.data_bytes = combine(self.data_bytes, data.map_or(0, <[u8]>::len) as u64);
+    }
+}
+
 pub(crate) struct State {
     pub(crate) arena: Arena,
     /// Finds a node by its parent and name.

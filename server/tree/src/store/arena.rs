@@ -1,11 +1,9 @@
 //! Nodes by slot number.
 
-use std::sync::Arc;
-
 use zabra_jute::Buffer;
 
 use super::page::{Extra, Fields, PAGE_SLOTS, Page, Revision, Stamp};
-use super::shared::Shareable;
+use super::patch::{LivePage, SharedPage};
 use crate::StoredStat;
 
 /// A node's place in the arena. The leader picks it, entries name nodes by it and snapshots keep
@@ -31,18 +29,25 @@ impl Slot {
 #[derive(Clone, Copy)]
 pub(crate) struct NodeRef<'a> {
     page: &'a Page,
+    at: u8,
     pub(crate) slot: Slot,
 }
 
 impl<'a> NodeRef<'a> {
     #[inline]
+    fn new((page, at): (&'a Page, usize), slot: Slot) -> NodeRef<'a> {
+        let at = at as u8;
+        NodeRef { page, at, slot }
+    }
+
+    #[inline]
     pub(crate) fn fields(self) -> &'a Fields {
-        self.page.fields(self.slot.locate().1)
+        self.page.fields(self.at.into())
     }
 
     #[inline]
     pub(crate) fn revision(self) -> Option<&'a Revision> {
-        self.page.revision(self.slot.locate().1)
+        self.page.revision(self.at.into())
     }
 
     #[inline]
@@ -53,17 +58,17 @@ impl<'a> NodeRef<'a> {
 
     #[inline]
     pub(crate) fn extra(self) -> &'a Extra {
-        self.page.extra(self.slot.locate().1)
+        self.page.extra(self.at.into())
     }
 
     #[inline]
     pub(crate) fn name(self) -> &'a [u8] {
-        self.page.name(self.slot.locate().1)
+        self.page.name(self.at.into())
     }
 
     #[inline]
     pub(crate) fn data(self) -> Buffer<'a> {
-        self.page.data(self.slot.locate().1)
+        self.page.data(self.at.into())
     }
 
     #[inline]
@@ -119,16 +124,14 @@ pub(crate) trait Nodes {
 
 #[derive(Default)]
 pub(crate) struct Arena {
-    pages: Vec<Shareable<Page>>,
+    pages: Vec<LivePage>,
 }
 
 impl Nodes for Arena {
     #[inline]
     fn node(&self, slot: Slot) -> NodeRef<'_> {
-        NodeRef {
-            page: self.pages[slot.locate().0].get(),
-            slot,
-        }
+        let (page, at) = slot.locate();
+        NodeRef::new(self.pages[page].find(at), slot)
     }
 }
 
@@ -137,14 +140,14 @@ impl Arena {
     #[inline]
     pub(crate) fn get(&self, slot: Slot) -> Option<NodeRef<'_>> {
         let (page, at) = slot.locate();
-        let page = self.pages.get(page)?.get();
-        page.holds(at).then_some(NodeRef { page, slot })
+        let (page, at) = self.pages.get(page)?.find(at);
+        page.holds(at).then(|| NodeRef::new((page, at), slot))
     }
 
     #[inline]
     fn page_mut(&mut self, slot: Slot) -> (&mut Page, usize) {
         let (page, at) = slot.locate();
-        (self.pages[page].get_mut(), at)
+        self.pages[page].find_mut(at)
     }
 
     #[inline]
@@ -163,7 +166,7 @@ impl Arena {
     pub(crate) fn insert(&mut self, slot: Slot, fields: Fields, name: &[u8], data: Buffer<'_>) {
         let pages = slot.locate().0 + 1;
         if pages > self.pages.len() {
-            self.pages.resize_with(pages, Shareable::default);
+            self.pages.resize_with(pages, LivePage::default);
         }
         let (page, at) = self.page_mut(slot);
         page.insert(at, fields, name, data);
@@ -192,7 +195,7 @@ impl Arena {
     pub(crate) fn expect_page(&mut self, bytes: u16) {
         let mut page = Page::default();
         page.expected_bytes = bytes;
-        self.pages.push(Shareable::Owned(page));
+        self.pages.push(LivePage::Owned(page));
     }
 
     pub(crate) fn page_count(&self) -> usize {
@@ -201,14 +204,14 @@ impl Arena {
 
     /// For each page, a bit for each slot in use.
     pub(crate) fn occupancy(&self) -> impl Iterator<Item = u128> {
-        self.pages.iter().map(|page| page.get().occupied)
+        self.pages.iter().map(LivePage::occupied)
     }
 
     /// Also frees the empty pages. Doing that as they empty would thrash under a queue.
     pub(crate) fn freeze(&mut self) -> FrozenArena {
-        let share = |page: &mut Shareable<Page>| {
-            if page.get().occupied == 0 {
-                *page = Shareable::default();
+        let share = |page: &mut LivePage| {
+            if page.occupied() == 0 {
+                *page = LivePage::default();
                 return None;
             }
             Some(page.share())
@@ -218,23 +221,21 @@ impl Arena {
 }
 
 /// An arena as it once was.
-pub(crate) struct FrozenArena(Vec<Option<Arc<Page>>>);
+pub(crate) struct FrozenArena(Vec<Option<SharedPage>>);
 
 impl Nodes for FrozenArena {
     #[inline]
     fn node(&self, slot: Slot) -> NodeRef<'_> {
-        let page = self.0[slot.locate().0].as_deref();
-        NodeRef {
-            page: page.expect("the slot is in use"),
-            slot,
-        }
+        let (page, at) = slot.locate();
+        let page = self.0[page].as_ref().expect("the slot is in use");
+        NodeRef::new(page.find(at), slot)
     }
 }
 
 impl FrozenArena {
     /// What [`Arena::expect_page`] needs to know of each page.
     pub(crate) fn page_sizes(&self) -> Vec<u16> {
-        let size = |page: &Option<Arc<Page>>| page.as_ref().map_or(0, |page| page.live_bytes);
+        let size = |page: &Option<SharedPage>| page.as_ref().map_or(0, SharedPage::live_bytes);
         self.0.iter().map(size).collect()
     }
 }

@@ -8,6 +8,9 @@ use hashbrown::HashTable;
 
 /// Each shard grows alone, so a resize moves a small part of the index.
 const SHARDS: usize = 256;
+/// A shard shrinks when it has room for this many times its keys, counting at least so many keys.
+const SPARSE: usize = 8;
+const KEPT_KEYS: usize = 16;
 /// The low bits of a hash, which do not decide its place.
 const DIGIT_BITS: u32 = 4;
 const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -46,6 +49,14 @@ impl Hasher {
 #[inline]
 pub(crate) fn spread(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(SCRAMBLE) & !u64::from(u32::MAX) | u64::from(hash >> DIGIT_BITS)
+}
+
+/// As [`spread`], but parts the names that a digit tells apart. In a table whose keys keep changing,
+/// such runs would leave tombstones, and cause frequent rehashing.
+#[inline]
+pub(crate) fn scatter(hash: u32) -> u64 {
+    let product = u64::from(hash).wrapping_mul(SCRAMBLE);
+    product ^ product >> 32
 }
 
 /// Finds keys by hash, and grows in steps too small to stall a loop. Each key is kept with its
@@ -91,7 +102,30 @@ impl Index {
     /// Removes a key that is there.
     #[inline]
     pub fn remove(&mut self, hash: u32, key: u32) {
-        let entry = self.0[shard(hash)].find_entry(spread(hash), |&(_, other)| other == key);
+        let table = &mut self.0[shard(hash)];
+        let entry = table.find_entry(spread(hash), |&(_, other)| other == key);
         entry.expect("the key is indexed").remove();
+        // Few keys in a large table would each cost a cache miss.
+        if table.capacity() > SPARSE * table.len().max(KEPT_KEYS) {
+            table.shrink_to(2 * table.len(), |&(hash, _)| spread(hash));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_that_has_emptied_shrinks_and_keeps_the_rest() {
+        let hash = |key: u32| Hasher::new(1).hash(key, b"");
+        let mut index = Index::with_capacity(0);
+        (0..200_000).for_each(|key| index.insert(hash(key), key));
+        (1000..200_000).for_each(|key| index.remove(hash(key), key));
+        let capacity: usize = index.0.iter().map(HashTable::capacity).sum();
+        assert!(capacity <= SHARDS * SPARSE * KEPT_KEYS, "{capacity}");
+        for key in 0..1000 {
+            assert_eq!(index.find(hash(key), |found| found == key), Some(key));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The storage of 128 nodes: the unit that a write copies while a snapshot is alive.
+//! The storage of 128 nodes: the unit that snapshots share.
 
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use super::heap::Heap;
 use crate::Lifetime;
 
 pub(crate) const PAGE_SLOTS: usize = u128::BITS as usize;
+/// The slots of a page that serves as a patch.
+pub(super) const PATCH_SLOTS: usize = 16;
 /// Waste that a heap may always keep, so that one node whose size swings causes no moves.
 const SLACK_BYTES: usize = 2048;
 
@@ -137,12 +139,13 @@ pub(super) struct Page {
     pub(super) occupied: u128,
     /// A bit for each node that has a revision.
     revised: u128,
+    is_patch: bool,
 }
 
 #[inline]
-fn lazy<T: Clone + Default>(array: &mut Box<[T]>, at: usize) -> &mut T {
+fn lazy<T: Clone + Default>(array: &mut Box<[T]>, slots: usize, at: usize) -> &mut T {
     if array.is_empty() {
-        *array = vec![T::default(); PAGE_SLOTS].into();
+        *array = vec![T::default(); slots].into();
     }
     &mut array[at]
 }
@@ -158,6 +161,30 @@ fn placement(bytes: Buffer<'_>) -> (Place, &[u8]) {
 }
 
 impl Page {
+    pub(super) fn for_patch() -> Page {
+        Page {
+            is_patch: true,
+            ..Page::default()
+        }
+    }
+
+    #[inline]
+    fn slots(&self) -> usize {
+        if self.is_patch {
+            PATCH_SLOTS
+        } else {
+            PAGE_SLOTS
+        }
+    }
+
+    /// A slot's share of the live bytes.
+    pub(super) fn heap_bytes(&self, at: usize) -> u16 {
+        match self.holds(at) {
+            true => self.nodes[at].heap_bytes() as u16,
+            false => 0,
+        }
+    }
+
     #[inline]
     pub(super) fn holds(&self, at: usize) -> bool {
         self.occupied >> at & 1 == 1
@@ -181,7 +208,8 @@ impl Page {
     #[inline]
     pub(super) fn revise(&mut self, at: usize, revision: Revision) {
         self.revised |= 1 << at;
-        *lazy(&mut self.revisions, at) = revision;
+        let slots = self.slots();
+        *lazy(&mut self.revisions, slots, at) = revision;
     }
 
     #[inline]
@@ -224,7 +252,8 @@ impl Page {
     }
 
     fn spill_mut(&mut self, at: usize) -> &mut Spill {
-        lazy(&mut self.spills, at).get_or_insert_default()
+        let slots = self.slots();
+        lazy(&mut self.spills, slots, at).get_or_insert_default()
     }
 
     #[inline]
@@ -235,7 +264,8 @@ impl Page {
         );
         let (name_place, heap_name) = placement(Some(name));
         let (data_place, heap_data) = placement(data);
-        let node = lazy(&mut self.nodes, at);
+        let slots = self.slots();
+        let node = lazy(&mut self.nodes, slots, at);
         *node = Node {
             fields,
             data_place,
@@ -309,6 +339,39 @@ impl Page {
         }
     }
 
+    /// Makes the slot at `at` what `source` has at `place`, be that a node or none.
+    pub(super) fn copy_node(&mut self, at: usize, source: &Page, place: usize) {
+        // A node that keeps its name keeps its room in the heap.
+        if self.holds(at) && !(source.holds(place) && source.name(place) == self.name(at)) {
+            self.remove(at);
+        }
+        if !source.holds(place) {
+            return;
+        }
+        let node = &source.nodes[place];
+        let spill = source
+            .spill(place)
+            .filter(|_| node.data_place == Place::Spilled);
+        let short_data = source.data(place).filter(|_| spill.is_none());
+        if self.holds(at) {
+            self.nodes[at].fields = node.fields;
+            self.set_data(at, short_data);
+        } else {
+            self.insert(at, node.fields, source.name(place), short_data);
+        }
+        if let Some(spill) = spill {
+            self.nodes[at].data_place = Place::Spilled;
+            self.spill_mut(at).data = spill.data.clone();
+        }
+        match source.revision(place) {
+            Some(revision) => self.revise(at, *revision),
+            None => self.revised &= !(1 << at),
+        }
+        if self.extra(at) != source.extra(place) {
+            *self.extra_mut(at) = *source.extra(place);
+        }
+    }
+
     #[inline]
     fn make_room(&mut self, bytes: usize) {
         if !self.heap.has_room(bytes) {
@@ -332,7 +395,7 @@ impl Page {
     #[cold]
     fn compact(&mut self, more_bytes: usize) {
         let needed = usize::from(self.live_bytes) + more_bytes;
-        let projected = needed * PAGE_SLOTS / self.occupied.count_ones() as usize;
+        let projected = needed * self.slots() / self.occupied.count_ones() as usize;
         let mut heap = Heap::fitting(match usize::from(self.expected_bytes) {
             _ if !self.heap.is_unallocated() => projected + projected / 4,
             expected if expected >= needed => expected,
