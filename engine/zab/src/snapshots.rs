@@ -13,7 +13,7 @@ pub(crate) struct Snapshots {
     running_since: Option<Duration>,
     requested: bool,
     /// Up to a quarter is added to the interval, so that servers do not all snapshot at once.
-    extra_percent: u64,
+    extra_percent: Option<u64>,
 }
 
 impl Snapshots {
@@ -26,14 +26,17 @@ impl Snapshots {
             .settings
             .snapshot_log_bytes
             .max(2 * local.replica.machine.size_bytes());
-        let due = local.bytes_since_snapshot
-            >= interval.saturating_add(interval / 100 * self.extra_percent);
+        let extra_percent = *self
+            .extra_percent
+            .get_or_insert_with(|| local.random.u64(..=25));
+        let due =
+            local.bytes_since_snapshot >= interval.saturating_add(interval / 100 * extra_percent);
         let usable = local.standing() == Standing::Sound && local.applied() > Zxid::ZERO;
         if (due || self.requested) && usable && self.running_since.is_none() {
             *self = Snapshots {
                 running_since: Some(local.now.monotonic),
                 requested: false,
-                extra_percent: local.random.u64(..=25),
+                extra_percent: None,
             };
             local.bytes_since_snapshot = 0;
             let work = Work::WriteSnapshot {
