@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use zabra_harness::Ensemble;
 use zabra_jute::CreateMode;
 
@@ -13,6 +13,8 @@ use super::scenarios::{
 use crate::scratch;
 
 const EPHEMERAL_PARENT: &str = "/ephemerals";
+/// Well within what one connection may watch.
+const MOST_WATCHES: u32 = 1_000_000;
 
 /// Tables are resized and segments switched on the way.
 pub(super) fn growth(ensemble: &mut Ensemble, znodes: u32) -> Result<Metrics> {
@@ -32,10 +34,10 @@ pub(super) fn snap(ensemble: &mut Ensemble) -> Result<Metrics> {
     })
 }
 
-/// A session that watches every znode closes.
+/// A session that watches every znode, up to a million, closes.
 pub(super) fn unwatching(ensemble: &mut Ensemble, znodes: u32) -> Result<Metrics> {
     let mut watcher = ensemble[1].connect()?;
-    scratch::watch(&mut watcher, paths(znodes))?;
+    scratch::watch(&mut watcher, paths(znodes.min(MOST_WATCHES)))?;
     during(ensemble, None, |_| Ok(watcher.close()?))
 }
 
@@ -52,10 +54,10 @@ pub(super) fn closing(ensemble: &mut Ensemble, znodes: u32) -> Result<Metrics> {
         LARGE_TREE_BATCH,
     )?;
     let metrics = during(ensemble, None, |_| Ok(owner.close()?))?;
-    let deleted = with_client(ensemble, |client| {
+    with_client(ensemble, |client| {
         Ok(client.delete(EPHEMERAL_PARENT, zabra_client::ANY_VERSION))
-    })?;
-    ensure!(deleted.is_ok(), "ephemerals outlived their session");
+    })?
+    .context("cannot delete the parent of the closed session's ephemerals")?;
     Ok(metrics)
 }
 
