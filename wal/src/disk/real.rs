@@ -144,9 +144,7 @@ impl File for RealFile {
     }
 
     fn written_bytes(&self) -> io::Result<u64> {
-        rustix::fs::seek(&self.file, SeekFrom::Hole(0))
-            .map_err(io::Error::from)
-            .at(&self.path)
+        rustix::fs::seek(&self.file, SeekFrom::Hole(0)).or_else(|_| self.size())
     }
 
     fn sync(&self) -> io::Result<()> {

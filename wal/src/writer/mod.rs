@@ -18,6 +18,7 @@ use crate::format::epochs;
 use crate::format::snapshot::SnapshotWriter;
 use crate::store::Shared;
 use segment::OpenSegment;
+use spare::Pace;
 use step::Done;
 pub use step::{Job, Outcome, Step, Write};
 
@@ -61,8 +62,7 @@ pub struct LogWriter {
     queue: VecDeque<(Ticket, LogOp)>,
     in_flight: Option<InFlight>,
     preparing: bool,
-    /// How many writes there have been since the last large one.
-    small_writes: u64,
+    pace: Pace,
     failed: bool,
     /// The last ticket that has left the queue.
     taken: Ticket,
@@ -86,7 +86,7 @@ impl LogWriter {
             queue: VecDeque::new(),
             in_flight: None,
             preparing: false,
-            small_writes: 0,
+            pace: Pace::default(),
             failed: false,
             taken: Ticket::default(),
             completed: Ticket::default(),
@@ -132,6 +132,7 @@ impl LogWriter {
         match in_flight {
             InFlight::Envelope(marks) => {
                 result.at(&self.store.folders.log)?;
+                self.pace.note_write(write.buffer.len() as u64);
                 self.buffer = write.buffer;
                 self.publish_envelope(marks);
             }
@@ -261,12 +262,10 @@ impl LogWriter {
         );
         active.cursor.offset = offset + buffer.len() as u64;
         active.writes += 1;
-        let file = active.file.clone();
-        self.note_write(buffer.len() as u64);
         self.records.clear();
         self.in_flight = Some(InFlight::Envelope(marks));
         Step::Write(Write {
-            file,
+            file: active.file.clone(),
             offset,
             buffer,
         })
@@ -285,7 +284,7 @@ impl LogWriter {
         segment.size = segment.size.max(cursor.offset);
         segment.flushed = (!marks.seal).then_some(cursor.offset);
         if marks.seal {
-            self.log.active = self.log.spare.take();
+            self.log.active = Some(self.log.spare.take().expect("a seal has a spare"));
         } else {
             segment.bookmark(self.log.last, cursor);
         }

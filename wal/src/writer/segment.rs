@@ -13,7 +13,7 @@ use crate::store::Shared;
 
 /// A log starts with a segment this small, so that a start is quick and an idle server light.
 pub(super) const FIRST_SEGMENT_BYTES: u64 = 256 << 10;
-/// Zeros are written in pieces this large, so that a log flush never queues behind many.
+/// The most zeros in one write.
 const FILL_BYTES: u64 = 512 << 10;
 
 /// A segment that takes writes.
@@ -22,7 +22,7 @@ pub(crate) struct OpenSegment {
     pub(super) file: Arc<dyn File>,
     pub(super) header: SegmentHeader,
     pub(super) size: u64,
-    /// As [`File::written_bytes`], before this process put any envelope in it.
+    /// As [`File::written_bytes`], not counting the envelopes of this process.
     pub(super) written: u64,
     pub(super) alignment: u64,
     pub(super) cursor: Cursor,
@@ -45,22 +45,13 @@ impl OpenSegment {
         self.written >= self.size
     }
 
-    /// Writes zeros over the space that is only reserved.
-    pub(super) fn fill(&mut self) -> io::Result<()> {
+    /// Writes zeros over the first `bytes` of the space that is only reserved.
+    pub(super) fn fill(&mut self, bytes: u64) -> io::Result<()> {
         assert!(self.is_empty(), "only a spare is filled");
-        write_zeros(&*self.file, self.written.max(self.offset()), self.size)?;
-        self.written = self.size;
-        Ok(())
+        let start = self.written.max(self.offset()).min(self.size);
+        self.written = self.size.min(start + bytes);
+        write_zeros(&*self.file, start, self.written)
     }
-}
-
-/// How a new file gets its space.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Fill {
-    /// Costs a write of the whole file, and halves the time of each later flush.
-    Zeros,
-    /// Costs nothing, which is better when writes are large.
-    Reserve,
 }
 
 impl Shared {
@@ -92,7 +83,6 @@ impl Shared {
         generation: u64,
         origin: Option<Zxid>,
         size: u64,
-        fill: Fill,
     ) -> io::Result<OpenSegment> {
         let (folders, disk) = (&self.folders, &self.folders.disk);
         let free = self.catalog.lock().free.pop();
@@ -105,9 +95,6 @@ impl Shared {
             disk.open(&path, Mode::Create)?.allocate(size)?;
         }
         let file = disk.open(&path, Mode::WriteDirect)?;
-        if let (None, Fill::Zeros) = (free, fill) {
-            write_zeros(&*file, 0, size)?;
-        }
         let header = SegmentHeader {
             generation,
             stamp: disk.random()?,
@@ -127,8 +114,7 @@ impl Shared {
         let newest = self.folders.segments()?.pop();
         let newest = newest.max(self.folders.free_segments()?.pop());
         let generation = newest.unwrap_or(0) + 1;
-        let open =
-            self.create_segment(generation, Some(start), FIRST_SEGMENT_BYTES, Fill::Zeros)?;
+        let open = self.create_segment(generation, Some(start), FIRST_SEGMENT_BYTES)?;
         let mut segment = Segment::new(generation, start, open.size);
         segment.flushed = Some(FIRST.offset);
         self.catalog.lock().segments = vec![segment];

@@ -1,48 +1,79 @@
-//! When the next segment is made, how large, and how its space is got ready.
+//! When the next segment is made, how large, and when its space is filled.
+//!
+//! A flush to space that is only reserved must store the file system's records too, which doubles
+//! the time of a small one. Zeros spare it that, but cost a write of the whole file. So a spare is
+//! filled only while writes are small, and in step with them, so that no flush waits behind much.
 
 use std::io;
 
 use zabra_types::LogOp;
 
-use super::segment::{FIRST_SEGMENT_BYTES, Fill, OpenSegment};
+use super::segment::{FIRST_SEGMENT_BYTES, OpenSegment};
 use super::step::Done;
-use super::{Job, LogWriter, Step};
+use super::{InFlight, Job, LogWriter, Step};
 
-/// From this mean size of a write, filling a new file with zeros costs more than it saves.
-const LARGE_WRITE_BYTES: u64 = 32 << 10;
-/// After this many smaller writes in a row, the log leaves space that is only reserved.
-const QUIET_WRITES: u64 = 256;
 /// Each segment is this many times larger than the last, up to the configured size.
 const GROWTH: u64 = 4;
+/// From this size of a write, filling costs more than it saves.
+const LARGE_WRITE_BYTES: u64 = 32 << 10;
+/// After this many smaller writes in a row, a burst of large ones is over.
+const QUIET_WRITES: u64 = 256;
+const PIECE_BYTES: u64 = 128 << 10;
+/// So many bytes are filled for each byte of log, which ends a spare before it is needed.
+const FILL_RATIO: u64 = 2 * GROWTH;
 
-impl LogWriter {
+/// What the latest writes were like.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// How many there have been since the last large one.
+    small_writes: u64,
+    bytes_since_piece: u64,
+}
+
+impl Pace {
     pub(super) fn note_write(&mut self, bytes: u64) {
+        self.bytes_since_piece += bytes;
         self.small_writes = match bytes {
             LARGE_WRITE_BYTES.. => 0,
             _ => self.small_writes + 1,
         };
     }
 
-    /// Whether writes have become small, so that the time of a flush is what counts.
     fn is_quiet(&self) -> bool {
         self.small_writes >= QUIET_WRITES
     }
+}
 
+impl LogWriter {
     /// Whether small writes go to space that a burst of large ones left unfilled.
     pub(super) fn is_slowed(&self, active: &OpenSegment) -> bool {
-        self.is_quiet() && active.offset() >= active.written
+        self.store.options.force_sync && self.pace.is_quiet() && active.offset() >= active.written
+    }
+
+    fn is_piece_due(&self, active: &OpenSegment) -> bool {
+        let are_writes_small =
+            self.pace.is_quiet() || active.offset() / active.writes.max(1) < LARGE_WRITE_BYTES;
+        // A spare that is being filled cannot be switched to.
+        let has_time = active.offset() < active.size - active.size / 8;
+        self.store.options.force_sync
+            && self.pace.bytes_since_piece >= PIECE_BYTES.min(active.size) / FILL_RATIO
+            && are_writes_small
+            && has_time
     }
 
     pub(super) fn prepare_spare(&mut self) -> Option<Step> {
         let active = self.log.active.as_ref()?;
         let front = self.queue.front().map(|(_, operation)| operation);
-        if self.preparing || matches!(front, Some(LogOp::FinishInstall)) {
+        // A seal ends by taking the spare.
+        let is_sealing = matches!(self.in_flight, Some(InFlight::Envelope(marks)) if marks.seal);
+        if self.preparing || is_sealing || matches!(front, Some(LogOp::FinishInstall)) {
             return None;
         }
-        let is_quiet = self.is_quiet();
         if self.log.spare.is_some() {
-            let mut spare = self.log.spare.take_if(|it| is_quiet && !it.is_filled())?;
-            return self.prepare(move || spare.fill().map(|()| spare));
+            let (is_due, bytes) = (self.is_piece_due(active), PIECE_BYTES.min(active.size));
+            let mut spare = self.log.spare.take_if(|it| is_due && !it.is_filled())?;
+            self.pace.bytes_since_piece = 0;
+            return self.prepare(move || spare.fill(bytes).map(|()| spare));
         }
         let size = match front {
             _ if active.offset() >= active.size / GROWTH && !active.is_empty() => {
@@ -52,12 +83,8 @@ impl LogWriter {
             Some(LogOp::TruncateAfter(_)) if self.in_flight.is_none() => FIRST_SEGMENT_BYTES,
             _ => return None,
         };
-        let fill = match active.offset() / active.writes.max(1) {
-            LARGE_WRITE_BYTES.. if !is_quiet => Fill::Reserve,
-            _ => Fill::Zeros,
-        };
         let (store, generation) = (self.store.clone(), active.header.generation + 1);
-        self.prepare(move || store.create_segment(generation, None, size, fill))
+        self.prepare(move || store.create_segment(generation, None, size))
     }
 
     fn prepare(

@@ -15,7 +15,7 @@ pub enum Step {
     /// Work that later operations wait for. Its outcome goes to
     /// [`finish_job`](super::LogWriter::finish_job).
     Blocking(Job),
-    /// Like `Blocking`, but slow and not waited for: it makes the next segment.
+    /// Like `Blocking`, but not waited for: it makes the next segment, or fills a piece of it.
     Prepare(Job),
 }
 

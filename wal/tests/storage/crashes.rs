@@ -94,6 +94,18 @@ impl Work {
         self.note();
     }
 
+    /// As the log stage does, starts every step that it can before any of them ends.
+    fn drain_in_any_order(&mut self) -> io::Result<()> {
+        let (writer, mut started) = (&mut self.rig.writer, Vec::new());
+        loop {
+            started.extend(std::iter::from_fn(|| writer.next_step()));
+            if started.is_empty() {
+                return Ok(());
+            }
+            writer.run(started.swap_remove(self.rng.usize(..started.len())))?;
+        }
+    }
+
     fn run(&mut self) -> io::Result<()> {
         for _ in 0..12 {
             for _ in 0..self.rng.usize(1..4) {
@@ -107,7 +119,7 @@ impl Work {
                     .store
                     .write_snapshot(self.committed(), &mut chunks)?;
             }
-            self.rig.writer.drain()?;
+            self.drain_in_any_order()?;
             let start = self.rig.store.purge(None)?;
             assert_reads_back(&self.rig, start);
         }

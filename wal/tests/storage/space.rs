@@ -7,6 +7,8 @@ use zabra_wal::{FakeDisk, Options, Step};
 
 use crate::rig::{Rig, zxid};
 
+const FIRST_SEGMENT_WRITES: usize = 4;
+
 fn start(disk: &FakeDisk) -> Rig {
     disk.kill();
     let options = Options {
@@ -31,11 +33,11 @@ fn flush(rig: &mut Rig, count: usize) -> io::Result<bool> {
     Ok(was_unfilled)
 }
 
-/// Stops `extra_writes` into the first segment that is only reserved.
+/// Stops `extra_writes` after the first write to the second segment.
 fn after_burst(disk: &FakeDisk, extra_writes: usize) -> Rig {
     let mut rig = start(disk);
-    while !flush(&mut rig, 100).unwrap() {}
-    (0..extra_writes).for_each(|_| assert!(flush(&mut rig, 100).unwrap()));
+    (0..FIRST_SEGMENT_WRITES + 1 + extra_writes)
+        .for_each(|_| assert!(flush(&mut rig, 100).unwrap()));
     rig
 }
 
@@ -45,18 +47,25 @@ fn small_writes_soon_leave_space_that_is_only_reserved() {
     for extra_writes in [0, 4] {
         let disk = FakeDisk::new(0);
         let mut rig = after_burst(&disk, extra_writes);
-        let slow = (0..1500).filter(|_| flush(&mut rig, 1).unwrap()).count();
-        assert!((250..260).contains(&slow), "{slow}");
+        let slow = (0..3000).filter(|_| flush(&mut rig, 1).unwrap()).count();
+        assert!((250..450).contains(&slow), "{slow}");
         assert_eq!(rig.read_back(Zxid::ZERO), rig.history);
         assert_eq!(start(&disk).history, rig.history);
     }
 }
 
 #[test]
+fn small_writes_find_each_new_segment_filled() {
+    let mut rig = start(&FakeDisk::new(0));
+    while flush(&mut rig, 1).unwrap() {}
+    assert!((0..4000).all(|_| !flush(&mut rig, 1).unwrap()));
+}
+
+#[test]
 fn losing_power_while_leaving_it_loses_no_flushed_write() {
     for (extra_writes, operations) in [0, 4]
         .into_iter()
-        .flat_map(|it| (0..24).map(move |n| (it, n)))
+        .flat_map(|it| (0..200).step_by(7).map(move |n| (it, n)))
     {
         let disk = FakeDisk::new(operations);
         let mut rig = after_burst(&disk, extra_writes);
