@@ -66,10 +66,15 @@ impl SharedPage {
         self.base.live_bytes - replaced + added
     }
 
+    /// Whether a snapshot has it.
+    fn is_held(&self) -> bool {
+        Arc::strong_count(&self.base) > 1
+    }
+
     /// Whether a change at `at` should go to the patch.
     fn is_patchable(&self, at: usize) -> bool {
         let fits = |patch: &Arc<Patch>| patch.used < PATCH_SLOTS || patch.place_of(at).is_some();
-        Arc::strong_count(&self.base) > 1 && self.patch.as_ref().is_none_or(fits)
+        self.is_held() && self.patch.as_ref().is_none_or(fits)
     }
 
     fn patch_at(&mut self, at: usize) -> (&mut Page, usize) {
@@ -155,11 +160,16 @@ impl LivePage {
 
     /// A view that later changes do not reach.
     pub(super) fn share(&mut self) -> SharedPage {
+        let anew = |page| SharedPage {
+            base: Arc::new(page),
+            patch: None,
+        };
         let shared = match mem::take(self) {
-            LivePage::Owned(page) => SharedPage {
-                base: Arc::new(page),
-                patch: None,
-            },
+            LivePage::Owned(page) => anew(page),
+            // What the patch overrides may be large, and no snapshot needs it any more.
+            LivePage::Shared(shared) if shared.patch.is_some() && !shared.is_held() => {
+                anew(shared.into_page())
+            }
             LivePage::Shared(shared) => shared,
         };
         *self = LivePage::Shared(shared.clone());
@@ -234,6 +244,18 @@ mod tests {
                 assert_matches(shared, plain);
             }
         }
+    }
+
+    #[test]
+    fn what_a_patch_overrides_goes_with_the_next_snapshot() {
+        let mut live = LivePage::default();
+        let (page, at) = live.find_mut(0);
+        page.insert(at, Fields::default(), b"large", Some(&[1; 1000]));
+        let snapshot = live.share();
+        let (page, at) = live.find_mut(0);
+        page.set_data(at, None);
+        drop(snapshot);
+        assert_eq!(live.share().base.data(0), None);
     }
 
     #[test]
