@@ -48,7 +48,17 @@ impl Context<'_> {
     /// The leader's powers, given to [`poll`](crate::StateMachine::poll) on a leader that takes
     /// requests.
     pub fn leading(&mut self) -> Option<&mut Leading> {
-        self.leading.as_deref_mut()
+        self.leading.as_deref_mut().filter(|it| it.takes_requests)
+    }
+
+    /// Renews no lease of `server` until it has applied `zxid`, an entry that took something from
+    /// it. Returns false unless this is [`poll`](crate::StateMachine::poll) on a leader.
+    pub fn renew_only_after(&mut self, server: ServerId, zxid: Zxid) -> bool {
+        let Some(leading) = &mut self.leading else {
+            return false;
+        };
+        leading.owed.insert(server, zxid);
+        true
     }
 }
 
@@ -59,6 +69,8 @@ pub struct Leading {
     /// The heartbeats this leader has lived through. A stall of its own counts as one.
     ticks: u32,
     heard: BTreeMap<Origin, u32>,
+    /// False while the pipeline drains, for a handover or a new epoch.
+    pub(crate) takes_requests: bool,
     pub(crate) decisions: OpenBundle,
     /// What a server must have applied before its lease is renewed, besides the decisions.
     pub(crate) owed: BTreeMap<ServerId, Zxid>,
@@ -70,6 +82,7 @@ impl Leading {
             heartbeat,
             ticks: 0,
             heard: BTreeMap::new(),
+            takes_requests: true,
             decisions: OpenBundle::default(),
             owed: BTreeMap::new(),
         }
@@ -89,11 +102,6 @@ impl Leading {
         let ticks = self.ticks - self.heard.get(&origin).copied().unwrap_or_default();
         // The first of those ticks may have followed at once.
         self.heartbeat * ticks.saturating_sub(1)
-    }
-
-    /// Renews no lease of `server` until it has applied `zxid`, an entry that took something from it.
-    pub fn renew_only_after(&mut self, server: ServerId, zxid: Zxid) {
-        self.owed.insert(server, zxid);
     }
 
     /// Submits a request that holds only under this leadership: if that ends before the entry is

@@ -78,12 +78,11 @@ impl Owners {
             context.status.origin,
         );
         let applied = context.status.applied;
+        self.dispossessed
+            .retain(|server| !context.renew_only_after(*server, applied));
         let Some(leading) = context.leading() else {
             return;
         };
-        for server in std::mem::take(&mut self.dispossessed) {
-            leading.renew_only_after(server, applied);
-        }
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.owners
                 .values_mut()

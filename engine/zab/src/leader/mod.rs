@@ -260,10 +260,11 @@ impl<M: StateMachine> Leader<M> {
         }
         self.answer_own(local);
 
-        let taking_requests = self.handover.is_none() && self.pipeline.has_zxids(&local.settings);
-        local.poll_machine(taking_requests.then_some(&mut self.leading));
+        self.leading.takes_requests =
+            self.handover.is_none() && self.pipeline.has_zxids(&local.settings);
+        local.poll_machine(Some(&mut self.leading));
         self.answer_learners(local);
-        if taking_requests {
+        if self.leading.takes_requests {
             let synchronised = self.synchronised(local);
             self.pipeline
                 .propose(local, self.leading.decisions.close(0), &synchronised);

@@ -199,6 +199,24 @@ fn scenario_16_a_resume_that_the_leader_has_yet_to_apply_ends_the_old_lease() {
 }
 
 #[test]
+fn scenario_16_a_resume_that_commits_during_a_handover_ends_the_old_lease() {
+    let mut shape = Shape::new(3, 0);
+    shape.settings.silence = TIMEOUT;
+    let (mut script, link, session) = session_on_a_lagging_server(shape);
+    let (leader, [late, lagging]) = (script.leader, script.followers);
+    script.cluster.set_disk_stalled(late, true);
+    script.world().dial(late, hello(Some(&session), 0, TIMEOUT));
+    script.cluster.run_for(MOMENT);
+    let handover = Control::TransferLeadership(Some(lagging));
+    script.cluster.control(leader, handover);
+    script.cluster.run_for(MOMENT);
+    script.cluster.set_disk_stalled(late, false);
+    script.cluster.run_for(TIMEOUT / 2);
+    script.send(link, Request::Ping);
+    assert!(script.closes(link));
+}
+
+#[test]
 fn scenario_16_a_server_that_lags_behind_a_late_resume_stops_answering() {
     let (mut script, link, session) = session_on_a_lagging_server(Shape::new(3, 0));
     let late = script.followers[0];
