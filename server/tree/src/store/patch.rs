@@ -200,7 +200,7 @@ mod tests {
     fn change((page, at): (&mut Page, usize), seed: u64) {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bytes = || vec![random.u8(..2); random.choice([1, 2, 100, 255, 256]).unwrap()];
-        let (name, data) = (bytes(), Some(bytes()).filter(|_| !seed.is_multiple_of(7)));
+        let (name, data) = (bytes(), (!seed.is_multiple_of(7)).then(bytes));
         match random.u8(..5) {
             _ if !page.holds(at) => page.insert(at, Fields::default(), &name, data.as_deref()),
             0 => page.remove(at),
