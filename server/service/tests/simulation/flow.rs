@@ -1,7 +1,7 @@
 //! Order and memory with clients that pipeline, dawdle or never read.
 
 use zabra_jute::CreateMode::Persistent;
-use zabra_jute::{Encode, ErrorCode, EventType, Multi, OpCode, Request, Step, write_frame};
+use zabra_jute::{Create, Encode, ErrorCode, EventType, Multi, OpCode, Request, Step, write_frame};
 use zabra_service::{Limits, Settings};
 use zabra_sim::Shape;
 
@@ -226,5 +226,40 @@ fn a_crowd_of_watchers_is_told_after_the_writer_is_answered() {
     );
     for link in crowd {
         assert_eq!(script.next(link).event(), (EventType::DataChanged, "/a"));
+    }
+}
+
+#[test]
+fn looking_ahead_in_a_large_tree_changes_no_answer() {
+    let mut script = Script::new();
+    let (link, _) = script.open(script.leader);
+    let paths: Vec<String> = (0..25_000).map(|number| format!("/n{number}")).collect();
+    for batch in paths.chunks(5000) {
+        let paths = batch.iter().map(String::as_bytes);
+        let named_after = |path| Step::Create(Create::new(path, path, Persistent));
+        let steps: Vec<Step> = paths.map(named_after).collect();
+        let steps = Multi::new(&steps);
+        script.must(link, Request::Multi { steps });
+    }
+    let sample = || paths.iter().step_by(250);
+    for is_behind_write in [false, true] {
+        if is_behind_write {
+            script.send(link, create("/first", Persistent));
+        }
+        for path in sample() {
+            script.send(link, get(path, false));
+            script.send(link, get(&format!("{path}//absent"), false));
+            write_frame(&mut script.world().wire(link).to_server, |out| {
+                (1, OpCode::GetData.code(), i32::MAX).encode(out)
+            });
+        }
+        if is_behind_write {
+            script.next(link).reply(OpCode::Create);
+        }
+        for path in sample() {
+            assert_eq!(script.next(link).data().0, path.as_bytes());
+            assert_eq!(script.next(link).error(), Some(ErrorCode::NoNode));
+            assert_eq!(script.next(link).error(), Some(ErrorCode::MarshallingError));
+        }
     }
 }
