@@ -44,6 +44,11 @@ impl Pace {
     }
 }
 
+/// How much of the spare is filled at a time.
+fn piece_bytes(active: &OpenSegment) -> u64 {
+    PIECE_BYTES.min(active.size)
+}
+
 impl LogWriter {
     /// Whether small writes go to space that a burst of large ones left unfilled.
     pub(super) fn is_slowed(&self, active: &OpenSegment) -> bool {
@@ -56,7 +61,7 @@ impl LogWriter {
         // A spare that is being filled cannot be switched to.
         let has_time = active.offset() < active.size - active.size / 8;
         self.store.options.force_sync
-            && self.pace.bytes_since_piece >= PIECE_BYTES.min(active.size) / FILL_RATIO
+            && self.pace.bytes_since_piece >= piece_bytes(active) / FILL_RATIO
             && are_writes_small
             && has_time
     }
@@ -70,7 +75,7 @@ impl LogWriter {
             return None;
         }
         if self.log.spare.is_some() {
-            let (is_due, bytes) = (self.is_piece_due(active), PIECE_BYTES.min(active.size));
+            let (is_due, bytes) = (self.is_piece_due(active), piece_bytes(active));
             let mut spare = self.log.spare.take_if(|it| is_due && !it.is_filled())?;
             self.pace.bytes_since_piece = 0;
             return self.prepare(move || spare.fill(bytes).map(|()| spare));
