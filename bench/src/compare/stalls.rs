@@ -41,7 +41,7 @@ pub(super) fn unwatching(ensemble: &mut Ensemble, znodes: u32) -> Result<Metrics
     during(ensemble, None, |_| Ok(watcher.close()?))
 }
 
-/// A session that owns as many ephemerals closes.
+/// A session that owns `znodes` ephemerals closes.
 pub(super) fn closing(ensemble: &mut Ensemble, znodes: u32) -> Result<Metrics> {
     let mut owner = ensemble[1].connect()?;
     owner.create(EPHEMERAL_PARENT, b"", CreateMode::Persistent)?;

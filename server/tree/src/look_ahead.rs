@@ -1,5 +1,5 @@
-//! Reading what the next reads, requests or entries will touch, so that their cache misses overlap. Taken
-//! one by one, each would wait for memory alone.
+//! Fetching what the next reads, requests or entries will touch, so that their cache misses
+//! overlap. Taken one by one, each would wait for memory alone.
 
 use std::hint::black_box;
 

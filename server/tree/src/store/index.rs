@@ -47,7 +47,7 @@ impl Hasher {
 /// Widens a hash for a [`HashTable`], which takes the place from the low bits and a tag from the
 /// high ones.
 #[inline]
-pub(crate) fn spread(hash: u32) -> u64 {
+fn spread(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(SCRAMBLE) & !u64::from(u32::MAX) | u64::from(hash >> DIGIT_BITS)
 }
 
